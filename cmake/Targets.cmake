@@ -1,0 +1,49 @@
+# What all of the project's targets have in common.
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  find_program(CCACHE_PROGRAM ccache)
+  if(CCACHE_PROGRAM)
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+    set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
+  endif()
+  if(FEDENGINE_TESTS)
+    enable_testing()
+  endif()
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# Headers sit beside their sources, and links give them the prefix <fedengine/...>.
+set(FEDENGINE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
+file(MAKE_DIRECTORY ${FEDENGINE_INCLUDE_DIR}/fedengine)
+foreach(folder kernels engine nn optim datasets federated tools tests)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${FEDENGINE_INCLUDE_DIR}/fedengine/${folder}
+       SYMBOLIC)
+endforeach()
+
+# The language, include path and warnings of one of our targets.
+function(fedengine_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${FEDENGINE_INCLUDE_DIR}>)
+  set(flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers -fno-math-errno
+            -fno-semantic-interposition)
+  if(FEDENGINE_WERROR)
+    list(APPEND flags -Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
+endfunction()
+
+# A static library fedengine_NAME of every file that matches the patterns, so that adding an
+# algorithm or a layer needs no edit here.
+function(fedengine_library name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(fedengine_${name} STATIC ${sources})
+  add_library(fedengine::${name} ALIAS fedengine_${name})
+  fedengine_configure(fedengine_${name})
+endfunction()

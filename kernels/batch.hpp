@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include <fedengine/kernels/common.hpp>
+
+namespace fedengine::kernels {
+
+/// One client's way through its samples, kept on the device so that a step needs no upload.
+struct Cursor {
+  std::int32_t first;    ///< Where its epochs begin in `order`, each `samples` long.
+  std::int32_t samples;  ///< Positive.
+  std::int32_t steps;    ///< How many batches it takes in all.
+  std::int32_t step;     ///< How many it has taken.
+  std::uint64_t key;     ///< Of its random stream.
+
+  /// The next batch: how many rows it has (none once the client is done), and where in `order`.
+  FEDENGINE_PORTABLE Index rows(Index batch) const {
+    const Index left = samples - step % ceil_div(samples, batch) * batch;
+    return step >= steps ? 0 : (left < batch ? left : batch);
+  }
+  FEDENGINE_PORTABLE Index start(Index batch) const {
+    const Index batches = ceil_div(samples, batch);
+    return first + step / batches * samples + step % batches * batch;
+  }
+};
+
+/// Describes each client's next batch, then adds one to its cursor's step. A position is an index
+/// into the cohort's list of samples. Rows past a client's last hold -1.
+struct NextBatch {
+  static constexpr std::string_view name = "next_batch";
+  Index clients, batch;
+  Cursor* cursors;
+  const std::int32_t* order;      ///< Positions, in the order that they are visited.
+  const std::int32_t* sample_at;  ///< Position -> sample of the data set.
+  const std::int32_t* label_of;   ///< Sample -> label.
+  const float* rate;              ///< One value.
+  std::int32_t* positions;        ///< [clients, batch]
+  std::int32_t* samples;          ///< [clients, batch]
+  std::int32_t* labels;           ///< [clients, batch]
+  std::int32_t* rows;             ///< [clients]
+  float* counts;                  ///< [clients]: the rows again, for arithmetic.
+  float* rates;                   ///< [clients]: `rate`, or 0 for a client without rows.
+  std::uint64_t* keys;            ///< [clients]: derive_key(key, step), before the step advances.
+};
+
+/// y[i, :] = scale * table[indices[i], :] + shift, or zeros where the index is negative. The table
+/// has rows of `size` elements, and is given either as bytes or as floats.
+struct GatherRows {
+  static constexpr std::string_view name = "gather_rows";
+  Index count, size;
+  const std::uint8_t* bytes;
+  const float* floats;
+  const std::int32_t* indices;
+  float scale, shift;
+  float* y;
+};
+
+/// table[indices[i], :] = x[i, :], skipping negative indices. The others are distinct.
+struct ScatterRows {
+  static constexpr std::string_view name = "scatter_rows";
+  Index count, size;
+  const float* x;
+  const std::int32_t* indices;
+  float* table;
+};
+
+}  // namespace fedengine::kernels

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include <fedengine/kernels/common.hpp>
+
+namespace fedengine::kernels {
+
+/// Philox4x32-10 (Salmon et al., 2011): 128 random bits as a pure function of a key and a counter,
+/// so that any thread of any device can compute any part of a stream.
+FEDENGINE_PORTABLE std::array<std::uint32_t, 4> philox(std::uint64_t key, std::uint64_t counter,
+                                                       std::uint64_t stream = 0) {
+  auto k0 = static_cast<std::uint32_t>(key);
+  auto k1 = static_cast<std::uint32_t>(key >> 32);
+  auto c0 = static_cast<std::uint32_t>(counter);
+  auto c1 = static_cast<std::uint32_t>(counter >> 32);
+  auto c2 = static_cast<std::uint32_t>(stream);
+  auto c3 = static_cast<std::uint32_t>(stream >> 32);
+  for (int round = 0; round < 10; ++round) {
+    const std::uint64_t p0 = std::uint64_t{0xD2511F53} * c0;
+    const std::uint64_t p1 = std::uint64_t{0xCD9E8D57} * c2;
+    c0 = static_cast<std::uint32_t>(p1 >> 32) ^ c1 ^ k0;
+    c2 = static_cast<std::uint32_t>(p0 >> 32) ^ c3 ^ k1;
+    c1 = static_cast<std::uint32_t>(p1);
+    c3 = static_cast<std::uint32_t>(p0);
+    k0 += 0x9E3779B9;
+    k1 += 0xBB67AE85;
+  }
+  return {c0, c1, c2, c3};
+}
+
+/// The key of an independent stream, numbered `branch`, below `key`.
+FEDENGINE_PORTABLE std::uint64_t derive_key(std::uint64_t key, std::uint64_t branch) {
+  const auto bits = philox(key, branch, ~std::uint64_t{0});
+  return std::uint64_t{bits[1]} << 32 | bits[0];
+}
+
+/// Uniform on [0, 1).
+FEDENGINE_PORTABLE float unit_float(std::uint32_t bits) {
+  return static_cast<float>(static_cast<std::int32_t>(bits >> 8)) * 0x1p-24F;
+}
+
+/// y = x * (kept ? 1 / (1 - probability) : 0), for x and y of [clients, size]. Client k keeps its
+/// element i if unit_float(philox(keys[k], i / 4, stream)[i % 4]) >= probability. The same call
+/// on a gradient is the backward pass.
+struct Dropout {
+  static constexpr std::string_view name = "dropout";
+  Index clients, size;
+  float probability;  ///< In [0, 1).
+  const std::uint64_t* keys;
+  std::uint64_t stream;
+  const float* x;
+  float* y;
+};
+
+}  // namespace fedengine::kernels

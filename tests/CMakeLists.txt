@@ -1,0 +1,37 @@
+# The reference kernels and the op cases also serve `fedengine check`, so they are always built.
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/conformance/CMakeLists.txt)
+  add_subdirectory(conformance)
+endif()
+
+if(NOT FEDENGINE_TESTS)
+  return()
+endif()
+
+find_package(Catch2 REQUIRED)
+if(Catch2_VERSION VERSION_LESS 3)
+  add_library(fedengine_test_main STATIC support/catch2_main.cpp)
+  fedengine_configure(fedengine_test_main)
+  target_link_libraries(fedengine_test_main PUBLIC Catch2::Catch2)
+else()
+  add_library(fedengine_test_main INTERFACE)
+  target_link_libraries(fedengine_test_main INTERFACE Catch2::Catch2WithMain)
+endif()
+
+# The program NAME_tests, from the current folder's *_test.cpp, linked to the other arguments.
+function(fedengine_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(${name}_tests ${sources})
+  fedengine_configure(${name}_tests)
+  # Catch2's macros are slow to optimise, and the work under test is in the libraries.
+  target_compile_options(${name}_tests PRIVATE -O0)
+  target_compile_definitions(${name}_tests PRIVATE
+                             FEDENGINE_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
+  target_link_libraries(${name}_tests PRIVATE fedengine_test_main fmt::fmt ${ARGN})
+  add_test(NAME ${name} COMMAND ${name}_tests)
+endfunction()
+
+foreach(folder kernels engine nn optim datasets federated cuda tools)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
