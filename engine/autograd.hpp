@@ -1,0 +1,101 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include <fedengine/engine/scoped.hpp>
+#include <fedengine/engine/tensor.hpp>
+
+// Reverse-mode differentiation on a tape. An op computes its result, then records how to turn the
+// gradient of that result into gradients of its inputs. Yours can do the same:
+//
+//     Tensor square(const Tensor& x) {
+//       const Tensor y = x.detach() * x.detach();
+//       return record("square", y, {&x}, [x](const Tensor& dy, const Inputs& inputs) {
+//         inputs.add(0, 2 * x * dy);
+//       });
+//     }
+namespace fedengine {
+
+class Inputs;
+using Backward = std::function<void(const Tensor& gradient, const Inputs& inputs)>;
+
+/// A tensor's place on the tape. A leaf, such as a weight, was computed by no op.
+struct Node {
+  Node() = default;
+  Node(const Node&) = delete;
+  Node& operator=(const Node&) = delete;
+  ~Node();
+
+  bool is_leaf() const { return value.defined(); }
+
+  const char* op = "leaf";
+  Shape shape;
+  std::vector<std::shared_ptr<Node>> inputs;  ///< Null for those that want no gradient.
+  Backward backward;
+  Tensor gradient;  ///< The sum of what has arrived; undefined until some does.
+  int waiting = 0;  ///< During backward(): the uses whose share has yet to arrive.
+  int uses = 0;     ///< During backward(): all of them.
+
+  // For leaves alone.
+  Tensor value;
+  Tensor buffer;         ///< Where the gradient is kept, laid out like the value.
+  Tensor step;           ///< If set, ops may add step[client] * gradient to the value instead.
+  bool aliased = false;  ///< Some op may read the value without the tape knowing.
+};
+
+/// Where a kernel is to put an input's gradient g:
+/// tensor = (accumulate ? tensor : 0) + (scale ? scale[client] : 1) * g.
+struct Destination {
+  Tensor tensor;  ///< Undefined if the gradient is not wanted.
+  Tensor scale;
+  bool accumulate = false;
+};
+
+/// What an op's backward function hands its results to. Inputs are numbered as given to record().
+class Inputs {
+ public:
+  explicit Inputs(const Node& node) : node_(node) {}
+
+  bool wants(std::size_t input) const { return node_.inputs.at(input) != nullptr; }
+
+  /// Adds to an input's gradient, if that is wanted. The shapes must be equal.
+  void add(std::size_t input, const Tensor& gradient) const;
+
+  /// For a kernel that writes a weight's gradient where it belongs, laid out like `weight`. That
+  /// may be the weight itself (see Node::step), so the op must not read the weight afterwards.
+  Destination destination(std::size_t input, const Tensor& weight) const;
+
+ private:
+  const Node& node_;
+};
+
+/// Whether this thread's ops are being recorded.
+bool& grad_enabled();
+
+/// Nothing is recorded while one of these lives.
+class NoGrad : Scoped<bool> {
+ public:
+  NoGrad() : Scoped(grad_enabled(), false) {}
+};
+
+/// Whether an op on these inputs would be recorded.
+bool needs_grad(std::initializer_list<const Tensor*> inputs);
+
+/// The part of record() that does not depend on the closure's type.
+void put_on_tape(const char* op, Tensor& result, std::initializer_list<const Tensor*> inputs,
+                 Backward backward);
+
+/// Returns `result`, put on the tape if any of `inputs` is on it. `backward` runs with recording
+/// off, and need not call `inputs.add` for an input whose gradient is zero.
+template <class Closure>
+Tensor record(const char* op, Tensor result, std::initializer_list<const Tensor*> inputs,
+              Closure&& backward) {
+  if (needs_grad(inputs)) put_on_tape(op, result, inputs, std::forward<Closure>(backward));
+  return result;
+}
+
+}  // namespace fedengine

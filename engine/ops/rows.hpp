@@ -1,0 +1,17 @@
+#pragma once
+
+#include <fedengine/engine/tensor.hpp>
+
+namespace fedengine {
+
+// Rows in and out of a table [rows, size], by int32 indices that the caller keeps below `rows`. A
+// negative index marks padding. Neither is recorded on the tape.
+
+/// [indices, size]: scale * table[index] + shift, or zeros for padding. The table is uint8 or
+/// float32.
+Tensor gather_rows(const Tensor& table, const Tensor& indices, float scale = 1, float shift = 0);
+
+/// table[indices[i]] = rows[i], for distinct indices.
+void scatter_rows(const Tensor& table, const Tensor& indices, const Tensor& rows);
+
+}  // namespace fedengine

@@ -1,0 +1,9 @@
+fedengine_library(federated *.cpp algorithms/*.cpp matching/*.cpp)
+target_link_libraries(fedengine_federated
+                      PUBLIC fedengine::nn fedengine::optim fedengine::datasets
+                      PRIVATE fmt::fmt)
+
+# The whole library under one name.
+add_library(fedengine_all INTERFACE)
+add_library(fedengine::fedengine ALIAS fedengine_all)
+target_link_libraries(fedengine_all INTERFACE fedengine::federated)

@@ -1,0 +1,85 @@
+#include <fedengine/engine/map.hpp>
+#include <fedengine/federated/cohort.hpp>
+#include <fedengine/federated/device_rules.hpp>
+#include <fedengine/federated/round.hpp>
+#include <fedengine/kernels/arithmetic.hpp>
+
+namespace fedengine::federated {
+
+Cohort::Cohort(Round& round, Trainer& trainer, Index first, Index size)
+    : round_(round),
+      trainer_(trainer),
+      first_(first),
+      clients_(round.participants().subspan(first, size)) {}
+
+Tensor Cohort::per_client(const std::function<double(Index)>& value) const {
+  std::vector<float> values;
+  for (const Index client : clients_) values.push_back(static_cast<float>(value(client)));
+  return Tensor::from(values, {size()}, round_.device());
+}
+
+void Cohort::receive(const Tensor& weights) {
+  this->weights().copy_from(weights);
+  round_.count_download(size() * layout().numel());
+}
+
+void Cohort::train(const LocalTraining& training) {
+  const std::vector<Lane> own = lanes(round_.random("training").fork(training.stage));
+  const Tensor losses =
+      trainer_.train(own, round_.federation_.batch_size(), round_.settings().shuffle, training);
+  map(kernels::Add{}, ledger(0), ledger(0), losses);
+
+  Index samples = 0;
+  for (const Lane& lane : own) samples += std::ssize(lane.samples);
+  round_.count_samples(samples * training.epochs);
+}
+
+Tensor Cohort::features() {
+  return trainer_.features(lanes(Random()), scoring_batch(round_.device(), size()));
+}
+
+void Cohort::send(const Tensor& values, Mean& mean, Weighting weighting) {
+  const Tensor shares = per_client([&](Index client) {
+    if (weighting == Weighting::uniform)
+      return 1 / static_cast<double>(round_.participants().size());
+    return static_cast<double>(round_.task().partition.size_of(client)) /
+           static_cast<double>(round_.participants_samples_);
+  });
+  mean.add(values, shares, ledger(1));
+  round_.count_upload(size() * layout().numel());
+}
+
+Tensor Cohort::recall(const std::string& name) const {
+  Tensor rows = Tensor::zeros(weights().shape(), round_.device());
+  for (Index row = 0; row < size(); ++row) {
+    const Tensor kept = round_.client_state().find(clients_[row], name);
+    if (kept.defined()) rows.select(0, row).copy_from(kept);
+  }
+  return rows;
+}
+
+void Cohort::remember(const std::string& name, const Tensor& values) {
+  for (Index row = 0; row < size(); ++row) {
+    const Tensor value = values.select(0, row);
+    const Tensor kept = round_.client_state().find(clients_[row], name);
+    if (kept.defined() && kept.shape() == value.shape()) {
+      kept.copy_from(value);
+    } else {
+      round_.client_state().put(clients_[row], name, value.clone());
+    }
+  }
+}
+
+std::vector<Lane> Cohort::lanes(Random random) const {
+  std::vector<Lane> lanes;
+  for (const Index client : clients_) {
+    lanes.push_back({round_.task().partition.samples_of(client), random.fork(client)});
+  }
+  return lanes;
+}
+
+Tensor Cohort::ledger(Index row) const {
+  return round_.ledger_.select(0, row).narrow(0, first_, size());
+}
+
+}  // namespace fedengine::federated

@@ -1,0 +1,49 @@
+#include <fedengine/engine/autograd.hpp>
+#include <fedengine/federated/device_rules.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+// An estimate from above of what one client of a cohort occupies.
+double bytes_per_client(const Federation& federation, nn::Classifier& model) {
+  const Task& task = federation.task();
+  // Weights, gradient, momentum or centre, and an algorithm's state and temporaries.
+  constexpr double copies_of_weights = 8;
+  const auto weights = static_cast<double>(model.parameters().layout().size() * sizeof(float));
+
+  const auto pool = std::make_shared<MemoryPool>(Device::cpu());
+  const Scoped measured(MemoryPool::current(Device::cpu()), pool);
+  const Scoped recording(grad_enabled(), true);
+  const Tensor features = model.features(task.data.gather(Tensor::zeros({1}, {}, DType::int32)));
+  const Tensor logits = model.head(features);
+  // What the tape holds, its gradients, workspaces, and blocks cached for narrower cohorts.
+  constexpr double copies_of_tape = 24;
+  const auto tape = static_cast<double>(pool->bytes_in_use() * federation.batch_size());
+
+  // MOON keeps two rows of features for each sample, and the first wave has the largest clients.
+  constexpr double copies_of_features = 2 * 4;
+  const double samples = static_cast<double>(task.partition.samples.size()) /
+                         static_cast<double>(task.partition.clients());
+  const double table = samples * static_cast<double>(features.numel() * sizeof(float));
+  return copies_of_weights * weights + copies_of_tape * tape + copies_of_features * table;
+}
+
+}  // namespace
+
+Index choose_cohort_width(const Federation& federation, nn::Classifier& model) {
+  const Index clients = federation.clients_per_round();
+  const Device device = federation.device();
+  if (!model.is_static()) return 1;
+  if (const Index asked = federation.settings().cohort_width; asked > 0) {
+    return std::min(asked, clients);
+  }
+  if (device.is_host()) return 1;
+
+  // The other half is for the data, the clients' stored state and the libraries.
+  const double room = static_cast<double>(device.backend().total_memory()) / 2;
+  const auto fit = static_cast<Index>(room / bytes_per_client(federation, model));
+  const Index waves = kernels::ceil_div(clients, std::max<Index>(fit, 1));
+  return kernels::ceil_div(clients, waves);
+}
+
+}  // namespace fedengine::federated

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <fedengine/federated/federation.hpp>
+
+// How much work goes to a device at a time: the only place above the engine that asks which kind it
+// is. The rules read its total memory and never what is free, so that a run can be repeated.
+namespace fedengine::federated {
+
+/// On the CPU each thread trains its own clients; a GPU is fed by one.
+inline int worker_count(Device device, int threads) { return device.is_host() ? threads : 1; }
+
+/// Rows in a batch that is only scored, shared between `clients`: few enough to stay in a core's
+/// cache, or enough to fill a GPU.
+inline Index scoring_batch(Device device, Index clients = 1) {
+  return device.is_host() ? 60 : kernels::ceil_div(2048, clients);
+}
+
+/// One on the CPU, so that a client's weights stay in its core's cache. On a GPU, a whole round's
+/// clients, or equal waves of as many as fit. `model` is on the host.
+Index choose_cohort_width(const Federation& federation, nn::Classifier& model);
+
+}  // namespace fedengine::federated

@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+
+#include <chrono>
+#include <cmath>
+
+#include <fedengine/federated/experiment.hpp>
+
+namespace fedengine::federated {
+
+Experiment::Experiment(Settings settings, Task task, Device device,
+                       std::unique_ptr<Algorithm> algorithm)
+    : federation_(std::move(settings), std::move(task), device),
+      algorithm_(algorithm ? std::move(algorithm) : make_algorithm(federation_.settings())),
+      scorer_(federation_) {
+  const nn::Architecture& architecture = federation_.task().architecture;
+  algorithm_->check(*build(architecture, architecture.widths));
+  global_ = initial_model(architecture, architecture.widths, federation_.random().fork("weights"));
+  const NamedTensors& given = federation_.settings().initial_weights;
+  global_.weights = (given.empty() ? global_.weights : global_.layout.pack(given)).to(device);
+}
+
+RoundMetrics Experiment::next(const Progress& progress) {
+  if (std::exchange(broken_, true)) throw std::logic_error("an earlier round failed part-way");
+  const Settings& settings = federation_.settings();
+  const Index number = next_round_++;
+
+  Model model = global_;
+  RoundMetrics metrics = number == 0 ? RoundMetrics() : train(number, model, progress);
+  if (number % settings.eval_every == 0 || number == settings.rounds) {
+    const Score score = scorer_.score(model);
+    if (!std::isfinite(score.loss)) {
+      throw Diverged(
+          fmt::format("round {}: the global model's test loss is NaN or infinite", number));
+    }
+    metrics.test_loss = score.loss;
+    metrics.test_accuracy = score.accuracy;
+  }
+  global_ = std::move(model);
+  broken_ = false;
+  return metrics;
+}
+
+RoundMetrics Experiment::train(Index number, Model& model, const Progress& progress) {
+  const auto start = std::chrono::steady_clock::now();
+  Round round(federation_, number, progress);
+  federation_.run([&] { algorithm_->run(round, model); });
+  RoundMetrics metrics = round.finish();
+  metrics.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return metrics;
+}
+
+NamedTensors Experiment::weights() const {
+  return global_.layout.unpack(global_.weights.to(Device::cpu()).clone());
+}
+
+}  // namespace fedengine::federated

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <fedengine/federated/algorithm.hpp>
+#include <fedengine/federated/federation.hpp>
+#include <fedengine/federated/metrics.hpp>
+#include <fedengine/federated/scoring.hpp>
+
+namespace fedengine::federated {
+
+/// A federated run, one round at a time:
+///
+///     Experiment experiment(settings, {data, partition, architecture});
+///     while (!experiment.done()) show(experiment.next());
+///     save_safetensors(path, {experiment.weights()});
+class Experiment {
+ public:
+  /// Throws InputError if the settings, the task and the algorithm do not fit together. An
+  /// `algorithm` of the caller's own takes the place of the one that the settings name.
+  Experiment(Settings settings, Task task, Device device = {},
+             std::unique_ptr<Algorithm> algorithm = nullptr);
+
+  /// A sentence for each setting that the algorithm ignores.
+  std::vector<std::string> notices() const { return algorithm_->notices(federation_.settings()); }
+
+  bool done() const { return next_round_ > federation_.settings().rounds; }
+
+  /// Plays the next round, the first being round 0. Throws Diverged if training runs away. After
+  /// any exception the experiment cannot go on, but model() is still the last whole round's.
+  RoundMetrics next(const Progress& progress = {});
+
+  const Model& model() const { return global_; }
+  /// The global model on the host, under PyTorch's names.
+  NamedTensors weights() const;
+
+  Federation& federation() { return federation_; }
+
+ private:
+  RoundMetrics train(Index number, Model& model, const Progress& progress);
+
+  Federation federation_;
+  std::unique_ptr<Algorithm> algorithm_;
+  Scorer scorer_;
+  Model global_;
+  Index next_round_ = 0;
+  bool broken_ = false;
+};
+
+}  // namespace fedengine::federated

@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/federated/device_rules.hpp>
+#include <fedengine/federated/federation.hpp>
+#include <fedengine/federated/model.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+// Kernels trust these indices, and a caller may have filled in the task by hand.
+void check(const Task& task) {
+  const auto& [data, partition, architecture] = task;
+  if (data.inputs.shape() != Shape{data.size(), data.sample_shape.numel()}) {
+    throw InputError(fmt::format("the data has {} labels for samples of shape {}, but inputs of {}",
+                                 data.size(), data.sample_shape.str(), data.inputs.shape().str()));
+  }
+  const auto check_below = [](const char* what, const std::vector<std::int32_t>& list, Index end) {
+    if (list.empty()) throw InputError(fmt::format("there is no {}", what));
+    const auto [low, high] = std::ranges::minmax(list);
+    if (low < 0 || high >= end) {
+      throw InputError(
+          fmt::format("{} {} is not from 0 to {}", what, low < 0 ? low : high, end - 1));
+    }
+  };
+  check_below("label", data.labels.to_vector<std::int32_t>(), data.classes);
+  check_below("training sample", partition.samples, data.size());
+  check_below("test sample", partition.test, data.size());
+  if (partition.ends.empty()) throw InputError("there is no client");
+  Index begin = 0;
+  for (Index client = 0; client < partition.clients(); ++client) {
+    const Index end = partition.ends[client];
+    if (std::exchange(begin, end) >= end || end > std::ssize(partition.samples)) {
+      throw InputError(fmt::format("client {} has no training samples", partition.name_of(client)));
+    }
+  }
+}
+
+Settings validated(Settings settings) {
+  validate(settings);
+  return settings;
+}
+
+}  // namespace
+
+Federation::Federation(Settings settings, Task task, Device device)
+    : settings_(validated(std::move(settings))),
+      task_(std::move(task)),
+      device_(device),
+      threads_(settings_.threads > 0 ? settings_.threads : kernels::available_threads()) {
+  check(task_);
+  const datasets::Partition& partition = task_.partition;
+  if (settings_.clients_per_round > partition.clients()) {
+    throw InputError(fmt::format("clients-per-round is {}, but there are only {} clients",
+                                 settings_.clients_per_round, partition.clients()));
+  }
+  for (Index client = 0; client < partition.clients(); ++client) {
+    batch_size_ = std::max(batch_size_, std::min(settings_.batch_size, partition.size_of(client)));
+  }
+  data_on_device_ = task_.data.to(device);
+}
+
+Index Federation::clients_per_round() const {
+  return settings_.clients_per_round > 0 ? settings_.clients_per_round : task_.partition.clients();
+}
+
+Index Federation::cohort_width(const nn::Widths& widths) {
+  if (cohort_width_ == 0 || widths != widths_) {
+    trainers_.clear();
+    trainers_.resize(worker_count(device_, threads_.size()));
+    widths_ = widths;
+    cohort_width_ = choose_cohort_width(*this, *build(task_.architecture, widths));
+  }
+  return cohort_width_;
+}
+
+void Federation::for_each(Index jobs, const nn::Widths& widths,
+                          const std::function<void(Index, Trainer&)>& job) {
+  const Index capacity = cohort_width(widths);
+  threads_.for_each(jobs, static_cast<int>(trainers_.size()), [&](Index index, int worker) {
+    std::unique_ptr<Trainer>& trainer = trainers_[worker];
+    if (trainer == nullptr) {
+      trainer =
+          std::make_unique<Trainer>(build(task_.architecture, widths), data_on_device_, capacity);
+    }
+    job(index, *trainer);
+  });
+}
+
+}  // namespace fedengine::federated

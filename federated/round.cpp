@@ -1,0 +1,80 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include <fedengine/federated/round.hpp>
+#include <fedengine/federated/sampling.hpp>
+
+namespace fedengine::federated {
+
+Round::Round(Federation& federation, Index number, Progress progress)
+    : federation_(federation), number_(number), progress_(std::move(progress)) {
+  const datasets::Partition& partition = task().partition;
+  participants_ =
+      sample_clients(partition.clients(), federation.clients_per_round(), random("sampling"));
+  // Threads then finish together, and in a cohort those still training are the first few.
+  std::ranges::stable_sort(participants_, std::greater(),
+                           [&](Index client) { return partition.size_of(client); });
+  for (const Index client : participants_) participants_samples_ += partition.size_of(client);
+  ledger_ = Tensor::zeros({2, std::ssize(participants_)}, device());
+}
+
+Random Round::random(std::string_view purpose) const {
+  return federation_.random().fork(purpose).fork(number_);
+}
+
+LocalTraining Round::training() const {
+  const Settings& run = settings();
+  return {.epochs = run.epochs,
+          .sgd = {.lr = static_cast<float>(run.lr * std::pow(run.lr_decay, number_ - 1)),
+                  .momentum = static_cast<float>(run.momentum),
+                  .weight_decay = static_cast<float>(run.weight_decay),
+                  .clip = static_cast<float>(run.clip)}};
+}
+
+void Round::for_each_cohort(const nn::Widths& widths, const std::function<void(Cohort&)>& work) {
+  const Index width = federation_.cohort_width(widths);
+  const Index count = std::ssize(participants_);
+  federation_.for_each(kernels::ceil_div(count, width), widths, [&](Index job, Trainer& trainer) {
+    Cohort cohort(*this, trainer, job * width, std::min(width, count - job * width));
+    work(cohort);
+  });
+}
+
+void Round::check() const { checked_loss(); }
+
+void Round::diverged(Index client, std::string_view what) const {
+  throw Diverged(
+      fmt::format("round {}, client {}: its {} NaN or infinite; try a lower learning rate", number_,
+                  task().partition.name_of(client), what));
+}
+
+RoundMetrics Round::finish() const {
+  RoundMetrics metrics{.round = number_,
+                       .samples = samples_,
+                       .bytes_up = 4 * numbers_up_,
+                       .bytes_down = 4 * numbers_down_};
+  const double loss = checked_loss();
+  if (samples_ > 0) metrics.train_loss = loss / static_cast<double>(samples_);
+  return metrics;
+}
+
+double Round::checked_loss() const {
+  const std::vector<float> ledger = ledger_.to_vector();
+  const std::size_t count = participants_.size();
+  double total = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!std::isfinite(ledger[i])) diverged(participants_[i], "loss is");
+    if (ledger[count + i] != 0) diverged(participants_[i], "weights are in the millions,");
+    total += ledger[i];
+  }
+  return total;
+}
+
+void Round::count_samples(Index samples) {
+  const std::scoped_lock lock(progress_mutex_);
+  samples_ += samples;
+  if (progress_) progress_(samples_);
+}
+
+}  // namespace fedengine::federated

@@ -1,0 +1,45 @@
+#include <numeric>
+
+#include <fedengine/engine/ops/loss.hpp>
+#include <fedengine/federated/device_rules.hpp>
+#include <fedengine/federated/scoring.hpp>
+
+namespace fedengine::federated {
+
+Scorer::Scorer(Federation& federation) : federation_(federation) {
+  const std::vector<std::int32_t>& test = federation.task().partition.test;
+  const auto label_of = federation.task().data.labels.to_vector<std::int32_t>();
+  std::vector<std::int32_t> labels;
+  labels.reserve(test.size());
+  for (const std::int32_t sample : test) labels.push_back(label_of[sample]);
+  samples_ = Tensor::from(test, {std::ssize(test)}, federation.device());
+  labels_ = Tensor::from(labels, {std::ssize(test)}, federation.device());
+}
+
+Score Scorer::score(const Model& model) {
+  const Index count = samples_.numel();
+  const Index batch = scoring_batch(federation_.device());
+  const Index per_job = 8 * batch;  // Enough to hide loading the weights.
+  // Every sample's loss, then whether each was right, to be added up in one fixed order.
+  const Tensor results = Tensor::empty({2 * count}, federation_.device());
+
+  const auto score_part = [&](Index job, Trainer& trainer) {
+    trainer.weights(1).copy_from(model.weights);
+    const Index end = std::min(count, (job + 1) * per_job);
+    for (Index first = job * per_job; first < end; first += batch) {
+      const Index rows = std::min(batch, end - first);
+      const Tensor inputs = federation_.data_on_device().gather(samples_.narrow(0, first, rows));
+      results.narrow(0, first, rows)
+          .copy_from(cross_entropy_rows(trainer.predict(inputs), labels_.narrow(0, first, rows),
+                                        results.narrow(0, count + first, rows)));
+    }
+  };
+  federation_.for_each(kernels::ceil_div(count, per_job), model.widths, score_part);
+
+  const std::vector<float> values = results.to_vector();
+  const auto middle = values.begin() + count;
+  return {std::accumulate(values.begin(), middle, 0.0) / static_cast<double>(count),
+          std::accumulate(middle, values.end(), 0.0) / static_cast<double>(count)};
+}
+
+}  // namespace fedengine::federated

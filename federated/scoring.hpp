@@ -1,0 +1,26 @@
+#pragma once
+
+#include <fedengine/federated/federation.hpp>
+#include <fedengine/federated/model.hpp>
+
+namespace fedengine::federated {
+
+struct Score {
+  double loss;      ///< Mean cross-entropy.
+  double accuracy;  ///< From 0 to 1.
+};
+
+/// Scores models on a federation's test samples, which it keeps on the device.
+class Scorer {
+ public:
+  explicit Scorer(Federation& federation);
+
+  Score score(const Model& model);
+
+ private:
+  Federation& federation_;
+  Tensor samples_;
+  Tensor labels_;
+};
+
+}  // namespace fedengine::federated

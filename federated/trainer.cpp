@@ -1,0 +1,116 @@
+#include <bit>
+
+#include <fedengine/engine/autograd.hpp>
+#include <fedengine/engine/map.hpp>
+#include <fedengine/engine/ops.hpp>
+#include <fedengine/engine/ops/rows.hpp>
+#include <fedengine/federated/trainer.hpp>
+#include <fedengine/kernels/arithmetic.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+// Each width needs a recording of its own, so there are only four to a doubling. The extra clients
+// have finished: they have no rows and a rate of zero.
+Index recorded_width(Index clients) {
+  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(clients)) / 4);
+  return kernels::round_up(clients, std::max<Index>(unit, 1));
+}
+
+}  // namespace
+
+Trainer::Trainer(std::unique_ptr<nn::Classifier> model, const datasets::Dataset& data,
+                 Index capacity)
+    : model_(std::move(model)),
+      parameters_(model_->parameters()),
+      feed_(data, capacity),
+      loss_sums_(Tensor::empty({capacity}, data.inputs.device())),
+      replayer_(data.inputs.device(), model_->is_static()) {
+  parameters_.move_to(data.inputs.device(), capacity);
+}
+
+Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffle,
+                      const LocalTraining& training) {
+  const Index cohort = std::ssize(lanes);
+  prepare(training, cohort);
+  const bool same_feed =
+      feed_.start(lanes, {batch_size, training.epochs, shuffle, training.sgd.lr});
+  // Recordings hold the addresses of a penalty's tensors, which last only as long as this call.
+  if (!same_feed || training.penalty) replayer_.clear();
+
+  for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
+    const Index active = feed_.clients_at(index);
+    const Index width = replayer_.records() ? std::min(recorded_width(active), cohort) : active;
+    replayer_.run(width, [&] {
+      step(feed_.next(width, optimizer_->rates(), index, !replayer_.records()), training);
+    });
+  }
+  if (training.penalty) replayer_.clear();
+  return loss_sums_.narrow(0, 0, cohort);
+}
+
+void Trainer::step(const Batch& batch, const LocalTraining& training) {
+  parameters_.set_clients(batch.clients);
+  nn::Step context{batch.rows, batch.keys};
+  const Scoped in_step(nn::current_step(), &context);
+
+  const Tensor features = model_->features(batch.inputs);
+  Tensor loss = batch_mean(cross_entropy_rows(model_->head(features), batch.labels), batch.rows);
+  map(kernels::AddProduct{}, loss_sums_.narrow(0, 0, batch.clients), loss, batch.counts);
+  if (training.penalty) loss = loss + training.penalty(batch, features);
+  // No client's loss depends on another's weights, so minimising their sum trains each alone.
+  optimizer_->minimize(loss);
+}
+
+void Trainer::prepare(const LocalTraining& training, Index clients) {
+  optim::SgdOptions sgd = training.sgd;
+  sgd.lr = 0;  // It comes with each batch.
+  const bool pulled = training.proximal.centre.defined();
+  if (!optimizer_ || sgd != sgd_ || pulled != proximal_.centre.defined() ||
+      training.frozen != frozen_) {
+    replayer_.clear();
+    sgd_ = sgd;
+    frozen_ = training.frozen;
+    proximal_ = pulled ? optim::Proximal{Tensor::empty_like(parameters_.values()),
+                                         Tensor::empty_like(loss_sums_)}
+                       : optim::Proximal{};
+    parameters_.freeze(frozen_);
+    optimizer_.emplace(parameters_, sgd_, proximal_);
+  } else {
+    optimizer_->reset();
+  }
+  if (pulled) {
+    proximal_.centre.narrow(0, 0, clients).copy_from(training.proximal.centre);
+    proximal_.strength.narrow(0, 0, clients).copy_from(training.proximal.strength);
+  }
+  loss_sums_.fill(0);
+  model_->train();
+}
+
+Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {
+  const NoGrad no_grad;
+  model_->eval();
+  if (!feed_.start(lanes, {batch_size})) replayer_.clear();
+  Index samples = 0;
+  for (const Lane& lane : lanes) samples += std::ssize(lane.samples);
+
+  const Tensor unused_rates = Tensor::empty_like(loss_sums_);
+  Tensor table;
+  for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
+    const Batch batch = feed_.next(feed_.clients_at(index), unused_rates, index, /*trim=*/true);
+    parameters_.set_clients(batch.clients);
+    const Tensor rows = model_->features(batch.inputs);
+    if (!table.defined()) table = Tensor::empty({samples, rows.size(1)}, rows.device());
+    scatter_rows(table, batch.positions, rows);
+  }
+  return table;
+}
+
+Tensor Trainer::predict(const Tensor& inputs) {
+  const NoGrad no_grad;
+  model_->eval();
+  parameters_.set_clients(1);
+  return model_->forward(inputs);
+}
+
+}  // namespace fedengine::federated

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <fedengine/engine/replay.hpp>
+#include <fedengine/federated/batch_feed.hpp>
+#include <fedengine/nn/classifier.hpp>
+#include <fedengine/optim/sgd.hpp>
+
+namespace fedengine::federated {
+
+/// What clients do with their own data. Round::training() gives the run's own settings, for an
+/// algorithm to add to.
+struct LocalTraining {
+  Index epochs = 1;
+  optim::SgdOptions sgd;
+  optim::Proximal proximal;         ///< Optional.
+  std::vector<std::string> frozen;  ///< The names of tensors that are not to move.
+
+  /// Optional: a term [batch.clients] to add to each client's loss, from the batch and what the
+  /// model's last layer reads. A GPU replays it, so it may not branch or keep a tensor.
+  std::function<Tensor(const Batch& batch, const Tensor& features)> penalty;
+
+  /// Tells several trainings in one round apart, so that each is shuffled afresh.
+  Index stage = 0;
+};
+
+/// A worker's copy of the model, with room for a cohort, and the one training loop.
+class Trainer {
+ public:
+  Trainer(std::unique_ptr<nn::Classifier> model, const datasets::Dataset& data, Index capacity);
+
+  const Layout& layout() const { return parameters_.layout(); }
+  /// The first `clients` rows of the model's buffer.
+  Tensor weights(Index clients) const { return parameters_.values().narrow(0, 0, clients); }
+
+  /// Trains a client for each lane, from fresh optimiser state. Returns each one's sum of
+  /// cross-entropy over the samples that it saw, valid until the next call.
+  Tensor train(std::span<const Lane> lanes, Index batch_size, bool shuffle,
+               const LocalTraining& training);
+
+  /// [all the lanes' samples, features]: what the last layer reads, each sample under its own
+  /// client's weights, in evaluation mode.
+  Tensor features(std::span<const Lane> lanes, Index batch_size);
+
+  /// The logits of the first client's weights, in evaluation mode.
+  Tensor predict(const Tensor& inputs);
+
+ private:
+  void prepare(const LocalTraining& training, Index clients);
+  void step(const Batch& batch, const LocalTraining& training);
+
+  std::unique_ptr<nn::Classifier> model_;
+  Parameters& parameters_;
+  BatchFeed feed_;
+  Tensor loss_sums_;
+
+  // What the optimiser and the recorded steps were made for.
+  optim::SgdOptions sgd_;
+  optim::Proximal proximal_;
+  std::vector<std::string> frozen_;
+  std::optional<optim::Sgd> optimizer_;
+  Replayer replayer_;
+};
+
+}  // namespace fedengine::federated

@@ -1,0 +1,122 @@
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
+#include <oneapi/tbb/parallel_for.h>
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include <fedengine/kernels/cpu/parallel.hpp>
+#include <fedengine/kernels/threads.hpp>
+
+namespace fedengine::kernels {
+
+struct ThreadPool::State {
+  explicit State(int count) : threads(count), arena(count) {
+    if (count > available_threads()) {
+      more_than_cores.emplace(tbb::global_control::max_allowed_parallelism, count);
+    }
+  }
+
+  int threads;
+  std::atomic<int> busy = 1;
+  std::optional<tbb::global_control> more_than_cores;
+  tbb::task_arena arena;
+};
+
+namespace {
+
+thread_local const ThreadPool::State* current_pool = nullptr;
+
+class InPool {
+ public:
+  explicit InPool(const ThreadPool::State* pool) : outer_(std::exchange(current_pool, pool)) {}
+  InPool(const InPool&) = delete;
+  InPool& operator=(const InPool&) = delete;
+  ~InPool() { current_pool = outer_; }
+
+ private:
+  const ThreadPool::State* outer_;
+};
+
+}  // namespace
+
+int available_threads() {
+  static const int threads = tbb::info::default_concurrency();
+  return threads;
+}
+
+ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {}
+ThreadPool::~ThreadPool() = default;
+
+int ThreadPool::size() const { return state_->threads; }
+
+void ThreadPool::run(const std::function<void()>& work) {
+  state_->arena.execute([&] {
+    const InPool scope(state_.get());
+    work();
+  });
+}
+
+void ThreadPool::for_each(Index jobs, int workers, const std::function<void(Index, int)>& job) {
+  workers = static_cast<int>(std::min<Index>({jobs, workers, size()}));
+  std::atomic<Index> next = 0;
+  std::mutex mutex;
+  Index failed_job = jobs;
+  std::exception_ptr failure;
+
+  const auto take_jobs = [&](int worker) {
+    const InPool scope(state_.get());
+    for (Index mine = next++; mine < jobs; mine = next++) {
+      try {
+        job(mine, worker);
+      } catch (...) {
+        next = jobs;
+        const std::scoped_lock lock(mutex);
+        if (mine < failed_job) {
+          failed_job = mine;
+          failure = std::current_exception();
+        }
+      }
+    }
+    --state_->busy;
+  };
+
+  state_->busy = workers;
+  state_->arena.execute([&] {
+    tbb::task_group group;
+    for (int worker = 1; worker < workers; ++worker) group.run([&, worker] { take_jobs(worker); });
+    group.run_and_wait([&] { take_jobs(0); });
+  });
+  state_->busy = 1;
+  if (failure) std::rethrow_exception(failure);
+}
+
+namespace cpu {
+
+bool worth_splitting(Index work) {
+  // About ten microseconds of arithmetic, against a few to hand some of it over.
+  constexpr Index least_work = 50'000;
+  if (work < least_work) return false;
+  if (current_pool == nullptr) return available_threads() > 1;
+  return current_pool->busy.load(std::memory_order_relaxed) < current_pool->threads;
+}
+
+void split(Index tiles, const std::function<void(Index, Index)>& body) {
+  // A few ranges for each thread even out the load; many would repeat each range's set-up.
+  const Index grain = ceil_div(tiles, Index{2} * tbb::this_task_arena::max_concurrency());
+  // Isolated, so that a thread waiting here does not start another job inside this kernel.
+  tbb::this_task_arena::isolate([&] {
+    tbb::parallel_for(Index{0}, tiles, grain,
+                      [&](Index begin) { body(begin, std::min(begin + grain, tiles)); });
+  });
+}
+
+}  // namespace cpu
+}  // namespace fedengine::kernels

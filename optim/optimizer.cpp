@@ -1,0 +1,76 @@
+#include <fedengine/engine/error.hpp>
+#include <fedengine/engine/map.hpp>
+#include <fedengine/engine/ops/elementwise.hpp>
+#include <fedengine/engine/ops/reduce.hpp>
+#include <fedengine/kernels/update_rules.hpp>
+#include <fedengine/optim/optimizer.hpp>
+
+namespace fedengine::optim {
+
+Optimizer::Optimizer(Parameters& parameters, float lr, float clip)
+    : parameters_(parameters),
+      gradients_(parameters.gradients()),
+      rates_(Tensor::full({parameters.capacity()}, lr, parameters.device())),
+      clip_(clip),
+      clip_factors_(Tensor::full({parameters.capacity()}, 1, parameters.device())) {}
+
+void Optimizer::zero_grad() {
+  check_not_moved();
+  for (const Parameter& parameter : parameters_.list()) parameter.tensor().zero_grad();
+}
+
+void Optimizer::step() {
+  check_not_moved();
+  const std::vector<Span> spans = spans_with_gradient();
+  if (clip_ > 0 && !spans.empty()) measure_clip(spans);
+  for (const Span& span : spans) {
+    update(span, span.of(parameters_.values()), span.of(gradients_), span.each(clip_factors_),
+           span.each(rates_));
+  }
+}
+
+void Optimizer::minimize(const Tensor& loss) {
+  zero_grad();
+  loss.backward();
+  step();
+}
+
+void Optimizer::reset() {
+  for (const Tensor& state : state_) state.fill(0);
+}
+
+Tensor Optimizer::add_state() {
+  return state_.emplace_back(Tensor::zeros(gradients_.shape(), gradients_.device()));
+}
+
+void Optimizer::check_not_moved() const {
+  if (!parameters_.owns_all() || parameters_.gradients().bytes() != gradients_.bytes()) {
+    throw InputError(
+        "this optimiser's parameters have moved, to another device or into another module's "
+        "parameters(); make a new optimiser");
+  }
+}
+
+std::vector<Optimizer::Span> Optimizer::spans_with_gradient() const {
+  std::vector<Span> spans;
+  for (std::size_t i = 0; i < parameters_.list().size(); ++i) {
+    if (!parameters_.list()[i].tensor().grad().defined()) continue;
+    const Slot& slot = parameters_.layout().slots()[i];
+    if (spans.empty() || spans.back().first + spans.back().size != slot.offset) {
+      spans.push_back({parameters_.clients(), slot.offset, 0});
+    }
+    spans.back().size += slot.end - slot.offset;
+  }
+  return spans;
+}
+
+void Optimizer::measure_clip(const std::vector<Span>& spans) {
+  Tensor squared_norms;
+  for (const Span& span : spans) {
+    const Tensor part = sum_of_squares(span.of(gradients_), 1, /*keep=*/true);
+    squared_norms = squared_norms.defined() ? squared_norms + part : part;
+  }
+  map(kernels::ClipFactor{clip_}, spans.front().each(clip_factors_), squared_norms);
+}
+
+}  // namespace fedengine::optim
