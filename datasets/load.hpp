@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fedengine/datasets/dataset.hpp>
+#include <fedengine/engine/random.hpp>
+
+namespace fedengine::datasets {
+
+/// What stored bytes become in a batch.
+enum class Normalize : std::uint8_t {
+  none,       ///< 0 to 255.
+  unit,       ///< 0 to 1.
+  symmetric,  ///< -1 to 1.
+  standard,   ///< Mean 0 and deviation 1 over the training set.
+};
+
+struct LoadOptions {
+  Normalize normalize = Normalize::symmetric;
+  /// Called on the caller's thread, many times a second, as a file downloads. It gets the bytes so
+  /// far and in all (0 while unknown), and may throw to stop the download.
+  std::function<void(std::string_view file, Index done, Index total)> progress;
+  /// Whether a named data set that is not on this machine is fetched.
+  bool download = true;
+  /// The address of a folder to fetch the files from, in place of the official one.
+  std::string mirror;
+};
+
+/// A data set by name, or the one in a folder, on the host. Throws InputError, naming the cause, if
+/// it is unknown, damaged, or missing and cannot be fetched.
+Dataset load(const std::string& name_or_path, const LoadOptions& options = {});
+
+/// The names that load() knows.
+std::vector<std::string> dataset_names();
+
+/// Random bytes scaled from -1 to 1, with random labels: for timing a model without real data.
+Dataset random_images(const Shape& sample, Index classes, Index train, Index test, Random random);
+
+}  // namespace fedengine::datasets
