@@ -1,0 +1,172 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include <fedengine/kernels/batch.hpp>
+#include <fedengine/kernels/random.hpp>
+#include <fedengine/tests/conformance/suite.hpp>
+
+namespace fedengine::conformance {
+namespace {
+
+using kernels::Cursor;
+using kernels::GatherRows;
+using kernels::NextBatch;
+using kernels::ScatterRows;
+using Integers = std::vector<std::int32_t>;
+
+void next_batch(const NextBatch& call) {
+  for (Index client = 0; client < call.clients; ++client) {
+    Cursor& cursor = call.cursors[client];
+    // Walks through the earlier batches, none of which crosses the end of an epoch.
+    Index seen = 0;
+    const auto next_size = [&] {
+      return std::min(call.batch, cursor.samples - seen % cursor.samples);
+    };
+    for (Index step = 0; step < cursor.step; ++step) seen += next_size();
+    const Index rows = cursor.step < cursor.steps ? next_size() : 0;
+
+    for (Index row = 0; row < call.batch; ++row) {
+      const Index at = client * call.batch + row;
+      call.positions[at] = row < rows ? call.order[cursor.first + seen + row] : -1;
+      call.samples[at] = row < rows ? call.sample_at[call.positions[at]] : -1;
+      call.labels[at] = row < rows ? call.label_of[call.samples[at]] : -1;
+    }
+    call.rows[client] = static_cast<std::int32_t>(rows);
+    call.counts[client] = static_cast<float>(rows);
+    call.rates[client] = rows > 0 ? *call.rate : 0;
+    call.keys[client] = kernels::derive_key(cursor.key, cursor.step++);
+  }
+}
+
+void gather(const GatherRows& call) {
+  for (Index at = 0; at < call.count * call.size; ++at) {
+    const Index row = call.indices[at / call.size];
+    call.y[at] = 0;
+    if (row < 0) continue;
+    const Index from = row * call.size + at % call.size;
+    const double value = call.bytes != nullptr ? call.bytes[from] : double{call.floats[from]};
+    call.y[at] = static_cast<float>(call.scale * value + call.shift);
+  }
+}
+
+void scatter(const ScatterRows& call) {
+  for (Index at = 0; at < call.count * call.size; ++at) {
+    const Index row = call.indices[at / call.size];
+    if (row >= 0) call.table[row * call.size + at % call.size] = call.x[at];
+  }
+}
+
+Integers shuffled(Trial& trial, Index count, std::int32_t first = 0) {
+  Integers numbers(count);
+  std::iota(numbers.begin(), numbers.end(), first);
+  trial.random().shuffle(numbers);
+  return numbers;
+}
+
+// Takes clients of these sizes through two epochs and one step beyond, checking every step.
+void check_next_batch(Trial& trial, Index batch, const Integers& sizes) {
+  trial.misalign(batch % 2 == 1);
+  std::vector<Cursor> starts;
+  Integers visits;
+  std::int32_t total = 0;
+  std::int32_t most_steps = 0;
+  for (const std::int32_t size : sizes) {
+    const auto steps = static_cast<std::int32_t>(2 * kernels::ceil_div(size, batch));
+    starts.push_back({2 * total, size, steps, 0, trial.random().bits64()});
+    for (int epoch = 0; epoch < 2; ++epoch) {
+      for (const std::int32_t position : shuffled(trial, size, total)) visits.push_back(position);
+    }
+    total += size;
+    most_steps = std::max(most_steps, steps);
+  }
+  const Index clients = std::ssize(sizes);
+  const auto cursors = trial.input("cursors", starts);
+  const auto order = trial.input("order", visits);
+  const auto sample_at = trial.input("sample_at", shuffled(trial, total));
+  const auto label_of = trial.input("label_of", shuffled(trial, total));
+  const auto rate = trial.input("rate", std::vector{0.05F});
+  for (std::int32_t step = 0; step <= most_steps; ++step) {
+    const auto name = [&](const char* array) { return fmt::format("step {}: {}", step, array); };
+    const auto positions = trial.output<std::int32_t>(name("positions"), clients * batch);
+    const auto samples = trial.output<std::int32_t>(name("samples"), clients * batch);
+    const auto labels = trial.output<std::int32_t>(name("labels"), clients * batch);
+    const auto rows = trial.output<std::int32_t>(name("rows"), clients);
+    const auto counts = trial.output(name("counts"), clients);
+    const auto rates = trial.output(name("rates"), clients);
+    const auto keys = trial.output<std::uint64_t>(name("keys"), clients);
+    trial.run([&](Side on) {
+      return NextBatch{clients,      batch,      on(cursors),   on(order),   on(sample_at),
+                       on(label_of), on(rate),   on(positions), on(samples), on(labels),
+                       on(rows),     on(counts), on(rates),     on(keys)};
+    });
+  }
+}
+
+// Distinct rows of a table of `count + 3`, with some padding among them.
+Integers draw_indices(Trial& trial, Index count) {
+  Integers indices = shuffled(trial, count + 3);
+  indices.resize(count);
+  for (Index i = 2; i < count; i += 4) indices[i] = -1;
+  return indices;
+}
+
+void check_gather(Trial& trial, Index count, Index size, bool from_bytes) {
+  trial.misalign(size % 2 == 1);
+  Integers rows = draw_indices(trial, count);
+  rows.back() = rows.front();
+  const std::vector<float> table = trial.whole((count + 3) * size, 0, 255);
+  const auto bytes =
+      from_bytes ? trial.input("bytes", std::vector<std::uint8_t>(table.begin(), table.end()))
+                 : Array<std::uint8_t>();
+  const auto floats = from_bytes ? Array<float>() : trial.input("floats", table);
+  const auto indices = trial.input("indices", rows);
+  const auto y = trial.output("y", count * size, {4 * roundoff});
+  trial.run([&](Side on) {
+    return GatherRows{count, size, on(bytes), on(floats), on(indices), 2 / 255.0F, -1, on(y)};
+  });
+}
+
+void check_scatter(Trial& trial, Index count, Index size) {
+  trial.misalign(size % 2 == 1);
+  const auto x = trial.input("x", trial.uniform(count * size));
+  const auto indices = trial.input("indices", draw_indices(trial, count));
+  const auto table = trial.output("table", (count + 3) * size);
+  trial.run([&](Side on) { return ScatterRows{count, size, on(x), on(indices), on(table)}; });
+}
+
+void add_rows_cases(Cases& cases, Index count, Index size) {
+  const std::string name = fmt::format("{}x{}", count, size);
+  for (const bool bytes : {false, true}) {
+    cases.push_back({"gather_rows/" + name + (bytes ? " bytes" : " floats"),
+                     [=](Trial& trial) { check_gather(trial, count, size, bytes); }});
+  }
+  cases.push_back({"scatter_rows/" + name, [=](Trial& t) { check_scatter(t, count, size); }});
+}
+
+}  // namespace
+
+void add_batch(kernels::Backend& reference, Cases& cases) {
+  reference.provide<NextBatch>(next_batch);
+  reference.provide<GatherRows>(gather);
+  reference.provide<ScatterRows>(scatter);
+
+  const auto add_next_batch = [&](Index batch, const Integers& sizes) {
+    cases.push_back({fmt::format("next_batch/clients={} batch={}", sizes.size(), batch),
+                     [=](Trial& trial) { check_next_batch(trial, batch, sizes); }});
+  };
+  add_next_batch(1, {3});
+  add_next_batch(10, {37, 10, 1, 20, 9});
+  add_next_batch(17, {35, 16});
+  add_next_batch(300, {301, 70, 600});
+
+  add_rows_cases(cases, 1, 1);
+  add_rows_cases(cases, 300, 3);
+  add_rows_cases(cases, 70, 17);
+  add_rows_cases(cases, 7, 64);
+  add_rows_cases(cases, 5, 65);
+  add_rows_cases(cases, 10, 784);
+}
+
+}  // namespace fedengine::conformance
