@@ -1,0 +1,78 @@
+#include <fedengine/kernels/batch.hpp>
+#include <fedengine/kernels/cpu/targets.hpp>
+#include <fedengine/kernels/random.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/batch.cpp"
+#include <hwy/foreach_target.h>
+
+#include <fedengine/kernels/cpu/simd-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace fedengine::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+void next_batch(const NextBatch& op) {
+  for (Index client = 0; client < op.clients; ++client) {
+    Cursor& cursor = op.cursors[client];
+    const Index rows = cursor.rows(op.batch);
+    const Index start = cursor.start(op.batch);
+    for (Index i = 0, at = client * op.batch; i < op.batch; ++i, ++at) {
+      op.positions[at] = i < rows ? op.order[start + i] : -1;
+      op.samples[at] = i < rows ? op.sample_at[op.positions[at]] : -1;
+      op.labels[at] = i < rows ? op.label_of[op.samples[at]] : -1;
+    }
+    op.rows[client] = static_cast<std::int32_t>(rows);
+    op.counts[client] = static_cast<float>(rows);
+    op.rates[client] = rows > 0 ? *op.rate : 0;
+    op.keys[client] = derive_key(cursor.key, cursor.step++);
+  }
+}
+
+template <class Element>
+void gather_from(const Element* table, const GatherRows& op) {
+  const Index size = op.size;
+  const float scale = op.scale;
+  const float shift = op.shift;
+  parallel_ranges(op.count, op.count * size / 2, [&](Index begin, Index end) HWY_ATTR {
+    for (Index row = begin; row < end; ++row) {
+      // The rows are scattered through memory, so fetch a few ahead.
+      constexpr Index ahead = 4;
+      for (Index next = row == begin ? row : row + ahead; next <= row + ahead && next < end;
+           ++next) {
+        const Element* soon = table + std::max(op.indices[next], 0) * size;
+        for (Index i = 0; i < size; i += 64 / sizeof(Element)) __builtin_prefetch(soon + i);
+      }
+      float* HWY_RESTRICT y = op.y + row * size;
+      if (op.indices[row] < 0) {
+        std::fill_n(y, size, 0.0F);
+        continue;
+      }
+      const Element* x = table + op.indices[row] * size;
+      for (Index i = 0; i < size; ++i) y[i] = scale * static_cast<float>(x[i]) + shift;
+    }
+  });
+}
+
+void gather_rows(const GatherRows& op) {
+  if (op.bytes != nullptr) return gather_from(op.bytes, op);
+  gather_from(op.floats, op);
+}
+
+void scatter_rows(const ScatterRows& op) {
+  for (Index row = 0; row < op.count; ++row) {
+    if (op.indices[row] >= 0)
+      copy(op.x + row * op.size, op.table + op.indices[row] * op.size, op.size);
+  }
+}
+
+}  // namespace
+
+void provide_batch(Backend& backend) {
+  backend.provide<NextBatch>(next_batch);
+  backend.provide<GatherRows>(gather_rows);
+  backend.provide<ScatterRows>(scatter_rows);
+}
+
+}  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,102 @@
+// What the convolution kernels share. Each handles one client; conv.cpp chooses among them.
+
+// Included once for each instruction set; see targets.hpp.
+#if defined(FEDENGINE_CPU_CONV_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef FEDENGINE_CPU_CONV_INL
+#undef FEDENGINE_CPU_CONV_INL
+#else
+#define FEDENGINE_CPU_CONV_INL
+#endif
+
+#include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cpu/matrix-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace fedengine::kernels::cpu::HWY_NAMESPACE {
+
+struct ForwardPass {
+  const ConvShape& shape;
+  const float* x;
+  const float* weight;
+  const float* bias;  ///< In whole vectors, and never null.
+  float* y;
+  std::uint8_t* winners;
+};
+
+struct BackwardPass {
+  const ConvShape& shape;
+  const float* x;
+  const float* weight;
+  const std::uint8_t* winners;
+  const float* g;  ///< dy, already through the ReLU.
+  float* dx;
+  const GradientTarget& d_weight;
+  Index client;
+};
+
+void forward_direct(const ForwardPass& pass);
+bool suits_winograd(const ConvShape& shape);
+void forward_winograd(const ForwardPass& pass);
+/// Without pooling.
+void backward_dense(const BackwardPass& pass);
+/// With pooling.
+void backward_winners(const BackwardPass& pass);
+/// With pooling, for the weights alone.
+void backward_few_channels(const BackwardPass& pass);
+
+/// The layout of a batch of images with the convolution's zero padding written out, so that kernels
+/// need no bounds checks. It may also have spare rows, columns and channels of zeros.
+struct Frame {
+  Frame(const ConvShape& conv, Index channels, Index spare = 0)
+      : shape(conv),
+        pixel(channels),
+        row((conv.width + 2 * conv.padding + spare) * pixel),
+        image((conv.height + 2 * conv.padding + spare) * row) {}
+
+  /// Whether the images are already laid out so.
+  bool is_plain() const { return image == shape.height * shape.width * shape.channels; }
+  /// The scratch floats that the batch needs.
+  Index room() const { return is_plain() ? 0 : shape.batch * image; }
+
+  /// `x` in this layout: itself, or a copy in `room`.
+  const float* enter(const float* x, float* room) const;
+  /// The reverse copy, for one image, unless the layout is plain.
+  void leave(const float* framed, float* x, Index index) const;
+
+  /// For every image, row and column of a grid whose points are `step` pixels apart, the offset of
+  /// its first tap.
+  void list_origins(Index rows, Index columns, Index step, Index* origins) const;
+  /// Each tap's offset from its origin, in the order of a filter's weights.
+  void list_taps(Index* taps) const;
+
+  const ConvShape& shape;
+  Index pixel, row, image;  ///< Strides.
+};
+
+/// ReLU and the maximum of a window's four values, for up to `count` filters from y[at] on.
+HWY_INLINE void store_pooled(const Vector (&window)[4], const ForwardPass& pass, Index at,
+                             Index count) {
+  const Integers integers;
+  Vector best = window[0];
+  auto winner = hn::Zero(integers);
+  FEDENGINE_UNROLL for (int i = 1; i < 4; ++i) {
+    const auto wins = hn::Or(hn::Gt(window[i], best), hn::IsNaN(window[i]));
+    best = hn::IfThenElse(wins, window[i], best);
+    winner = hn::IfThenElse(hn::RebindMask(integers, wins), hn::Set(integers, i), winner);
+  }
+  const auto dead = hn::Le(best, zero());
+  store(hn::IfThenZeroElse(dead, best), pass.y + at, count);
+  if (pass.winners == nullptr) return;
+  winner = hn::IfThenElse(hn::RebindMask(integers, dead), hn::Set(integers, no_winner), winner);
+  const hn::Rebind<std::uint8_t, Integers> bytes;
+  store_some(hn::DemoteTo(bytes, winner), bytes, pass.winners + at, count);
+}
+
+HWY_INLINE void store_unpooled(Vector v, const ForwardPass& pass, Index at, Index count) {
+  store(pass.shape.epilogue == Epilogue::relu ? relu(v) : v, pass.y + at, count);
+}
+
+}  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,106 @@
+#include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cpu/targets.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/conv.cpp"
+#include <hwy/foreach_target.h>
+
+#include <fedengine/kernels/cpu/conv-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace fedengine::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+void conv_forward(const ConvForward& op) {
+  const ConvShape& s = op.shape;
+  const Index x_size = s.batch * s.height * s.width * s.channels;
+  const Index y_size = s.batch * s.y_height() * s.y_width() * s.filters;
+  const Scratch<> bias(round_up(s.filters, lanes));
+  std::fill_n(bias.data(), round_up(s.filters, lanes), 0.0F);
+  for (Index client = 0; client < s.clients; ++client) {
+    if (op.bias.data != nullptr) copy(op.bias.of(client), bias.data(), s.filters);
+    const auto kernel = suits_winograd(s) ? forward_winograd : forward_direct;
+    kernel({s, op.x + client * x_size, op.weight.of(client), bias.data(), op.y + client * y_size,
+            op.winners != nullptr ? op.winners + client * y_size : nullptr});
+  }
+}
+
+void conv_backward(const ConvBackward& op) {
+  const ConvShape& s = op.shape;
+  const Index x_size = s.batch * s.height * s.width * s.channels;
+  const Index pixels = s.batch * s.y_height() * s.y_width();
+  const bool has_relu = s.epilogue != Epilogue::none;
+  const Scratch<> room(has_relu ? pixels * s.filters : 0);
+  for (Index client = 0; client < s.clients; ++client) {
+    const Index at = client * pixels * s.filters;
+    const float* g = through_relu_and_bias(op.dy + at, has_relu ? op.y + at : nullptr, pixels,
+                                           s.filters, room.data(), op.d_bias, client);
+    if (op.dx == nullptr && op.d_weight.data == nullptr) continue;
+    const bool few_channels = op.dx == nullptr && s.channels <= 8;
+    const auto pooled_kernel = few_channels ? backward_few_channels : backward_winners;
+    const auto kernel = s.pooled() ? pooled_kernel : backward_dense;
+    kernel({s, op.x + client * x_size, op.weight.of(client), s.pooled() ? op.winners + at : nullptr,
+            g, op.dx != nullptr ? op.dx + client * x_size : nullptr, op.d_weight, client});
+  }
+}
+
+// Copies a row of pixels between layouts with different numbers of channels.
+void copy_pixels(const float* from, Index from_pixel, float* to, Index to_pixel, Index pixels) {
+  if (from_pixel == to_pixel) return copy(from, to, pixels * to_pixel);
+  for (Index i = 0; i < pixels; ++i) {
+    copy(from + i * from_pixel, to + i * to_pixel, std::min(from_pixel, to_pixel), to_pixel);
+  }
+}
+
+}  // namespace
+
+const float* Frame::enter(const float* x, float* room) const {
+  if (is_plain()) return x;
+  const ConvShape& s = shape;
+  parallel_ranges(s.batch, s.batch * image / 2, [&](Index begin, Index end) {
+    if (image != s.height * s.width * pixel)
+      std::fill(room + begin * image, room + end * image, 0.0F);
+    for (Index n = begin; n < end; ++n) {
+      for (Index y = 0; y < s.height; ++y) {
+        copy_pixels(x + (n * s.height + y) * s.width * s.channels, s.channels,
+                    room + n * image + (y + s.padding) * row + s.padding * pixel, pixel, s.width);
+      }
+    }
+  });
+  return room;
+}
+
+void Frame::leave(const float* framed, float* x, Index index) const {
+  if (is_plain()) return;
+  const ConvShape& s = shape;
+  for (Index y = 0; y < s.height; ++y) {
+    copy_pixels(framed + index * image + (y + s.padding) * row + s.padding * pixel, pixel,
+                x + (index * s.height + y) * s.width * s.channels, s.channels, s.width);
+  }
+}
+
+void Frame::list_origins(Index rows, Index columns, Index step, Index* HWY_RESTRICT origins) const {
+  for (Index y = 0; y < rows; ++y) {
+    for (Index x = 0; x < columns; ++x) origins[y * columns + x] = (y * row + x * pixel) * step;
+  }
+  const Index points = rows * columns;
+  for (Index n = 1; n < shape.batch; ++n) {
+    for (Index i = 0; i < points; ++i) origins[n * points + i] = origins[i] + n * image;
+  }
+}
+
+void Frame::list_taps(Index* taps) const {
+  for (Index y = 0; y < shape.kernel_height; ++y) {
+    for (Index x = 0; x < shape.kernel_width; ++x) {
+      for (Index c = 0; c < shape.channels; ++c) *taps++ = y * row + x * pixel + c;
+    }
+  }
+}
+
+void provide_conv(Backend& backend) {
+  backend.provide<ConvForward>(conv_forward);
+  backend.provide<ConvBackward>(conv_backward);
+}
+
+}  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

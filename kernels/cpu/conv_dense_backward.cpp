@@ -1,0 +1,129 @@
+// The backward pass of a convolution without pooling, as matrix products with the patches
+// [pixels, taps] that the filters saw. Patches exist only a cacheful at a time.
+
+#include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cpu/targets.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/conv_dense_backward.cpp"
+#include <hwy/foreach_target.h>
+
+#include <fedengine/kernels/cpu/conv-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace fedengine::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr Index chunk_pixels = 120;
+constexpr Index chunk_taps = 320;
+
+// Calls visit(offset from the patch's origin, offset from `begin`, length) for each unbroken run of
+// the taps from `begin` to `end`.
+template <class Visit>
+HWY_INLINE void for_each_run(const Frame& frame, Index begin, Index end, const Visit& visit) {
+  const Index run = frame.shape.kernel_width * frame.pixel;
+  for (Index y = begin / run; y * run < end; ++y) {
+    const Index first = std::max(begin, y * run);
+    visit(y * frame.row + first - y * run, first - begin, std::min(end, (y + 1) * run) - first);
+  }
+}
+
+// d_patches = g weight, each added back to where it was cut from.
+void input_gradient(const BackwardPass& pass, const Frame& frame, const Index* origins) {
+  const ConvShape& s = pass.shape;
+  const Index per_image = s.y_height() * s.y_width();
+  const Scratch<> room(frame.room());
+  float* dx = frame.is_plain() ? pass.dx : room.data();
+  // Small images go in fixed groups, so that the products have enough rows.
+  const Index group = std::max<Index>(1, chunk_pixels / per_image);
+  const Index work = s.batch * per_image * s.filters * ceil_div(s.taps(), lanes);
+
+  parallel_ranges(ceil_div(s.batch, group), work, [&](Index begin, Index end) HWY_ATTR {
+    const Scratch<> patches(chunk_pixels * chunk_taps);
+    for (Index image = begin * group; image < end * group; image += group) {
+      const Index last_image = std::min(s.batch, image + group);
+      std::fill(dx + image * frame.image, dx + last_image * frame.image, 0.0F);
+      for (Index first = image * per_image, pixels = 0; first < last_image * per_image;
+           first += pixels) {
+        pixels = next_piece(last_image * per_image - first, chunk_pixels);
+        for (Index tap = 0; tap < s.taps(); tap += chunk_taps) {
+          const Index taps = std::min(chunk_taps, s.taps() - tap);
+          const Index row = round_up(taps, lanes);
+          multiply({pixels, taps, s.filters, pass.g + first * s.filters, s.filters, 1,
+                    pass.weight + tap, s.taps(), patches.data(), row});
+          for_each_run(frame, tap, tap + taps, [&](Index offset, Index at, Index length) HWY_ATTR {
+            for (Index p = 0; p < pixels; ++p) {
+              float* to = dx + origins[first + p] + offset;
+              for (Index i = 0; i < length; i += lanes) {
+                put(load(&patches[p * row + at + i], length - i), splat(1), true, to + i,
+                    length - i);
+              }
+            }
+          });
+        }
+      }
+      for (Index n = image; n < last_image; ++n) frame.leave(dx, pass.dx, n);
+    }
+  });
+}
+
+// d_weight = g^T patches, for the taps from `tap` and the filters from `filter`.
+void weight_gradient_block(const BackwardPass& pass, const Frame& frame, const float* x,
+                           const Index* origins, Index tap, Index taps, Index filter,
+                           Index filters) {
+  const ConvShape& s = pass.shape;
+  const Index total = s.batch * s.y_height() * s.y_width();
+  const Index row = round_up(taps, lanes);
+  const Scratch<> patches(chunk_pixels * row);
+  const Scratch<> sums(filters * row);
+  std::fill_n(patches.data(), row == taps ? 0 : chunk_pixels * row, 0.0F);
+  for (Index first = 0; first < total; first += chunk_pixels) {
+    const Index pixels = std::min(chunk_pixels, total - first);
+    for_each_run(frame, tap, tap + taps, [&](Index offset, Index at, Index length) HWY_ATTR {
+      for (Index p = 0; p < pixels; ++p)
+        copy(x + origins[first + p] + offset, &patches[p * row + at], length);
+    });
+    multiply({filters, row, pixels, pass.g + first * s.filters + filter, 1, s.filters,
+              patches.data(), row, sums.data(), row, 1, first > 0});
+  }
+  for (Index f = 0; f < filters; ++f) {
+    put(&sums[f * row], taps, pass.d_weight, pass.client, (filter + f) * s.taps() + tap);
+  }
+}
+
+void weight_gradient(const BackwardPass& pass, const Frame& frame, const Index* origins) {
+  const ConvShape& s = pass.shape;
+  const Scratch<> room(frame.room());
+  const float* x = frame.enter(pass.x, room.data());
+  const Index work = s.batch * s.y_height() * s.y_width() * s.filters * ceil_div(s.taps(), lanes);
+
+  // Threads share out the taps, or the filters if the taps are few.
+  const bool by_taps = s.taps() > 64;
+  const Index unit = by_taps ? 64 : 12;
+  parallel_ranges(
+      ceil_div(by_taps ? s.taps() : s.filters, unit), work, [&](Index begin, Index end) {
+        if (!by_taps) {
+          return weight_gradient_block(pass, frame, x, origins, 0, s.taps(), begin * unit,
+                                       std::min(s.filters, end * unit) - begin * unit);
+        }
+        const Index last = std::min(s.taps(), end * unit);
+        for (Index tap = begin * unit; tap < last; tap += 2 * unit) {
+          weight_gradient_block(pass, frame, x, origins, tap, std::min(2 * unit, last - tap), 0,
+                                s.filters);
+        }
+      });
+}
+
+}  // namespace
+
+void backward_dense(const BackwardPass& pass) {
+  const ConvShape& s = pass.shape;
+  const Frame frame(s, s.channels);
+  const Scratch<Index> origins(s.batch * s.y_height() * s.y_width());
+  frame.list_origins(s.y_height(), s.y_width(), s.stride, origins.data());
+  if (pass.dx != nullptr) input_gradient(pass, frame, origins.data());
+  if (pass.d_weight.data != nullptr) weight_gradient(pass, frame, origins.data());
+}
+
+}  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

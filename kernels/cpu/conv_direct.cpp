@@ -1,0 +1,112 @@
+// Direct convolution, for any shape. A tile of pixels by filters is summed in registers, straight
+// from the image, and leaves them only after its bias, ReLU and pooling.
+
+#include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cpu/targets.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/conv_direct.cpp"
+#include <hwy/foreach_target.h>
+
+#include <fedengine/kernels/cpu/conv-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace fedengine::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int max_vectors = 3;
+
+// A whole number of pooling windows.
+constexpr int tile_pixels(int vectors) { return std::min(max_sums / vectors / 4 * 4, 12); }
+
+struct Plan {
+  const ForwardPass& pass;
+  const Frame& frame;
+  const float* x;
+  const Index* origins;  // Of y's pixels.
+  const Index* taps;
+};
+
+// Computes y's pixels from `begin` to `end` for Vectors of filters from `filter` on, whose weights
+// are in `panel` as [taps, Vectors * lanes].
+template <int Vectors, bool Pooled>
+HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, Index begin,
+                           Index end) {
+  constexpr int pixels = tile_pixels(Vectors);
+  constexpr int per_output = Pooled ? 4 : 1;
+  const ForwardPass pass = plan.pass;
+  const Index filters = pass.shape.filters;
+  const Index right = pass.shape.stride * plan.frame.pixel;
+  const Index down = pass.shape.stride * plan.frame.row;
+  const Index* const last_tap = plan.taps + pass.shape.taps();
+
+  for (Index first = begin; first < end; first += pixels / per_output) {
+    const float* origin[pixels];
+    Vector sums[pixels][Vectors];
+    FEDENGINE_UNROLL for (int i = 0; i < pixels; ++i) {
+      // A short last tile repeats its last pixel.
+      origin[i] = plan.x + plan.origins[std::min(first + i / per_output, end - 1)];
+      if constexpr (Pooled) origin[i] += i % 2 * right + i / 2 % 2 * down;
+      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) sums[i][j] =
+          load(pass.bias + filter + j * lanes);
+    }
+
+    const float* w = panel;
+    for (const Index* tap = plan.taps; tap != last_tap; ++tap, w += Vectors * lanes) {
+      Vector weights[Vectors];
+      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) weights[j] = load(w + j * lanes);
+      FEDENGINE_UNROLL for (int i = 0; i < pixels; ++i) {
+        const Vector value = splat(origin[i][*tap]);
+        FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
+          sums[i][j] = hn::MulAdd(value, weights[j], sums[i][j]);
+        }
+      }
+    }
+
+    FEDENGINE_UNROLL for (int i = 0; i < pixels; i += per_output) {
+      const Index at = std::min(first + i / per_output, end - 1) * filters + filter;
+      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
+        const Index count = j + 1 < Vectors ? lanes : filters - filter - j * lanes;
+        if constexpr (Pooled) {
+          store_pooled({sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j]}, pass,
+                       at + j * lanes, count);
+        } else {
+          store_unpooled(sums[i][j], pass, at + j * lanes, count);
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void forward_direct(const ForwardPass& pass) {
+  const ConvShape& s = pass.shape;
+  const Frame frame(s, s.channels);
+  const Index outputs = s.batch * s.y_height() * s.y_width();
+  const Scratch<> room(frame.room());
+  const Scratch<Index> origins(outputs);
+  const Scratch<Index> taps(s.taps());
+  frame.list_origins(s.y_height(), s.y_width(), s.stride * (s.pooled() ? 2 : 1), origins.data());
+  frame.list_taps(taps.data());
+  const Plan plan{pass, frame, frame.enter(pass.x, room.data()), origins.data(), taps.data()};
+
+  const Scratch<> panel(s.taps() * max_vectors * lanes);
+  for (Index filter = 0, vectors = 0; filter < s.filters; filter += vectors * lanes) {
+    vectors = next_piece(ceil_div(s.filters - filter, lanes), max_vectors);
+    transpose(pass.weight + filter * s.taps(), s.taps(),
+              std::min(vectors * lanes, s.filters - filter), s.taps(), panel.data(),
+              vectors * lanes, vectors * lanes);
+    constexpr Index unit = 24;
+    const Index work = outputs * (s.pooled() ? 4 : 1) * s.taps() * vectors;
+    parallel_ranges(ceil_div(outputs, unit), work, [&](Index begin, Index end) {
+      with_constant<max_vectors>(vectors, [&](auto width) {
+        const auto kernel = s.pooled() ? convolve<width(), true> : convolve<width(), false>;
+        kernel(plan, panel.data(), filter, begin * unit, std::min(outputs, end * unit));
+      });
+    });
+  }
+}
+
+}  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

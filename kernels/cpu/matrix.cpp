@@ -1,0 +1,183 @@
+#include <fedengine/kernels/cpu/targets.hpp>
+#include <fedengine/kernels/matmul.hpp>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/matrix.cpp"
+#include <hwy/foreach_target.h>
+
+#include <fedengine/kernels/cpu/matrix-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace fedengine::kernels::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int max_vectors = max_sums / 6;
+constexpr Index strip = max_vectors * lanes;
+// A strip of b this deep stays in the first-level cache while the rows of a pass over it.
+constexpr Index max_depth = 128;
+
+constexpr int max_rows(int vectors) { return std::min(max_sums / vectors, 12); }
+
+// Rows x Vectors of c are summed in registers. `p.b` has whole vectors.
+template <int Rows, int Vectors>
+HWY_NOINLINE void multiply_tile(const Product& p, const float* a, float* c) {
+  Vector sums[Rows][Vectors];
+  FEDENGINE_UNROLL for (auto& row : sums) { FEDENGINE_UNROLL for (Vector& sum : row) sum = zero(); }
+  const float* b = p.b;
+  for (Index k = p.depth; k > 0; --k, a += p.a_step, b += p.b_row) {
+    Vector right[Vectors];
+    FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * lanes);
+    FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+      const Vector left = splat(a[i * p.a_row]);
+      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
+        sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      }
+    }
+  }
+  const Vector scale = splat(p.scale);
+  const Index last = p.columns - (Vectors - 1) * lanes;
+  const Index c_row = p.c_row;
+  const bool accumulate = p.accumulate;
+  FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+    FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
+      put(sums[i][j], scale, accumulate, c + i * c_row + j * lanes, j + 1 < Vectors ? lanes : last);
+    }
+  }
+}
+
+void multiply_strip(Product p) {
+  // A copy gives b whole vectors, and keeps rows that lie far apart from evicting each other.
+  alignas(64) float packed[max_depth * strip];
+  if (p.columns % lanes != 0 || (p.b_row > 2 * strip && p.rows > 24)) {
+    const Index padded = round_up(p.columns, lanes);
+    for (Index k = 0; k < p.depth; ++k)
+      copy(p.b + k * p.b_row, packed + k * padded, p.columns, padded);
+    p.b = packed;
+    p.b_row = padded;
+  }
+  with_constant<max_vectors>(ceil_div(p.columns, lanes), [&](auto vectors) HWY_ATTR {
+    constexpr int width = decltype(vectors)::value;
+    for (Index i = 0, rows = 0; i < p.rows; i += rows) {
+      rows = next_piece(p.rows - i, max_rows(width));
+      with_constant<max_rows(width)>(rows, [&](auto height) HWY_ATTR {
+        multiply_tile<decltype(height)::value, width>(p, p.a + i * p.a_row, p.c + i * p.c_row);
+      });
+    }
+  });
+}
+
+Product part_of(Product p, Index first_row, Index rows, Index first_column, Index columns) {
+  p.rows = rows;
+  p.columns = columns;
+  p.a += first_row * p.a_row;
+  p.b += first_column;
+  p.c += first_row * p.c_row + first_column;
+  return p;
+}
+
+// Each round sends the even elements to the first half of the vectors and the odd to the second.
+HWY_INLINE void transpose_square([[maybe_unused]] Vector (&v)[lanes]) {
+#if HWY_TARGET != HWY_SCALAR
+  FEDENGINE_UNROLL for (Index round = 1; round < lanes; round *= 2) {
+    Vector next[lanes];
+    FEDENGINE_UNROLL for (Index i = 0; i < lanes / 2; ++i) {
+      next[i] = hn::ConcatEven(Floats(), v[2 * i + 1], v[2 * i]);
+      next[lanes / 2 + i] = hn::ConcatOdd(Floats(), v[2 * i + 1], v[2 * i]);
+    }
+    FEDENGINE_UNROLL for (Index i = 0; i < lanes; ++i) v[i] = next[i];
+  }
+#endif
+}
+
+void matmul(const Matmul& m) {
+  const Scratch<> b_by_rows(m.b.transposed ? m.depth * m.columns : 0);
+  for (Index i = 0; i < m.count; ++i) {
+    const float* b = m.b.data + i * m.depth * m.columns;
+    if (m.b.transposed) {
+      transpose(b, m.depth, m.columns, m.depth, b_by_rows.data(), m.columns, m.columns);
+      b = b_by_rows.data();
+    }
+    multiply_in_parallel({m.rows, m.columns, m.depth, m.a.data + i * m.rows * m.depth,
+                          m.a.transposed ? 1 : m.depth, m.a.transposed ? m.rows : 1, b, m.columns,
+                          m.c + i * m.rows * m.columns, m.columns});
+  }
+}
+
+}  // namespace
+
+void multiply(const Product& product) {
+  constexpr Index rows_in_cache = 384;
+  for (Index i = 0; i < product.rows; i += rows_in_cache) {
+    for (Index k = 0; k < product.depth; k += max_depth) {
+      Product layer = product;
+      layer.depth = std::min(max_depth, product.depth - k);
+      layer.a += k * product.a_step;
+      layer.b += k * product.b_row;
+      layer.accumulate = product.accumulate || k > 0;
+      for (Index j = 0, columns = 0; j < product.columns; j += columns) {
+        const Index left = product.columns - j;
+        columns = std::min(left, next_piece(ceil_div(left, lanes), max_vectors) * lanes);
+        multiply_strip(part_of(layer, i, std::min(rows_in_cache, product.rows - i), j, columns));
+      }
+    }
+  }
+}
+
+void multiply_in_parallel(const Product& p) {
+  const Index work = p.rows * p.depth * ceil_div(p.columns, lanes);
+  const bool by_rows = p.rows > p.columns;
+  const Index unit = by_rows ? 12 : strip;
+  const Index size = by_rows ? p.rows : p.columns;
+  parallel_ranges(ceil_div(size, unit), work, [&](Index begin, Index end) {
+    const Index first = begin * unit;
+    const Index count = std::min(size, end * unit) - first;
+    multiply(by_rows ? part_of(p, first, count, 0, p.columns)
+                     : part_of(p, 0, p.rows, first, count));
+  });
+}
+
+void transpose(const float* from, Index from_row, Index rows, Index columns, float* to,
+               Index to_row, Index padded_rows) {
+  for (Index i = 0; i < rows; i += lanes) {
+    for (Index j = 0; j < columns; j += lanes) {
+      Vector square[lanes];
+      FEDENGINE_UNROLL for (Index r = 0; r < lanes; ++r) {
+        square[r] = i + r < rows ? load(from + (i + r) * from_row + j, columns - j) : zero();
+      }
+      transpose_square(square);
+      FEDENGINE_UNROLL for (Index r = 0; r < lanes; ++r) {
+        if (j + r < columns) store(square[r], to + (j + r) * to_row + i, padded_rows - i);
+      }
+    }
+  }
+}
+
+const float* through_relu_and_bias(const float* dy, const float* y, Index rows, Index columns,
+                                   float* room, const GradientTarget& d_bias, Index client) {
+  if (y == nullptr && d_bias.data == nullptr) return dy;
+  constexpr Index block = 32;
+  const Scratch<> sums(round_up(columns, lanes));
+  std::fill_n(sums.data(), round_up(columns, lanes), 0.0F);
+  for (Index first = 0; first < rows; first += block) {
+    for (Index j = 0; j < columns; j += lanes) {
+      Vector sum = zero();
+      for (Index i = first; i < std::min(rows, first + block); ++i) {
+        const Index at = i * columns + j;
+        Vector g = load(dy + at, columns - j);
+        if (y != nullptr) {
+          g = hn::IfThenZeroElse(hn::Le(load(y + at, columns - j), zero()), g);
+          store(g, room + at, columns - j);
+        }
+        sum = hn::Add(sum, g);
+      }
+      store(hn::Add(load(&sums[j]), sum), &sums[j]);
+    }
+  }
+  if (d_bias.data != nullptr) put(sums.data(), columns, d_bias, client, 0);
+  return y != nullptr ? room : dy;
+}
+
+void provide_matmul(Backend& backend) { backend.provide<Matmul>(matmul); }
+
+}  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
