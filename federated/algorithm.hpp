@@ -25,8 +25,8 @@ class Algorithm {
   /// A sentence for each of the settings that it has to ignore.
   virtual std::vector<std::string> notices(const Settings& /*settings*/) const { return {}; }
 
-  /// Throws InputError, before any training, if it cannot work on this model.
-  virtual void check(const nn::Classifier& /*model*/) const {}
+  /// Throws InputError, before any training, if it cannot work on this task.
+  virtual void check(const Task& /*task*/) const {}
 };
 
 /// One of an algorithm's own settings. The command line offers it as --NAME.

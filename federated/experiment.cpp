@@ -12,8 +12,8 @@ Experiment::Experiment(Settings settings, Task task, Device device,
     : federation_(std::move(settings), std::move(task), device),
       algorithm_(algorithm ? std::move(algorithm) : make_algorithm(federation_.settings())),
       scorer_(federation_) {
+  algorithm_->check(federation_.task());
   const nn::Architecture& architecture = federation_.task().architecture;
-  algorithm_->check(*build(architecture, architecture.widths));
   global_ = initial_model(architecture, architecture.widths, federation_.random().fork("weights"));
   const NamedTensors& given = federation_.settings().initial_weights;
   global_.weights = (given.empty() ? global_.weights : global_.layout.pack(given)).to(device);
