@@ -5,11 +5,12 @@ namespace fedengine::federated {
 
 // Each is defined in its own file under algorithms/.
 AlgorithmEntry fedavg();
+AlgorithmEntry fedma();
 AlgorithmEntry feddyn();
 AlgorithmEntry moon();
 
 const std::vector<AlgorithmEntry>& algorithms() {
-  static const std::vector<AlgorithmEntry> table{fedavg(), feddyn(), moon()};
+  static const std::vector<AlgorithmEntry> table{fedavg(), fedma(), feddyn(), moon()};
   return table;
 }
 

@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include <fedengine/engine/ops/linear.hpp>
+#include <fedengine/engine/ops/reduce.hpp>
+#include <fedengine/federated/matching/global_units.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+// A unit with more members than this is no more attractive for them.
+constexpr Index most_popular = 10;
+
+// A unit's gain as a function of the newcomer x. Expanding the square leaves x . sum as the only
+// term that involves both, and one matrix product gives all of those:
+//
+//     gain = scale * (2 x . sum + own(x)) + constant,    own(x) = |x|^2 + 2 (s / s0) x . m0
+struct Gain {
+  double scale, constant;
+
+  Gain(const UnitPrior& prior, Index members, double squared_sum, double bias_sum) {
+    const double s = prior.sigma;
+    const double pull = prior.bias / prior.sigma0;
+    const double precision = 1 / prior.sigma0 + static_cast<double>(members) / s;
+    const double squared_t = pull * pull + 2 * pull * bias_sum / s + squared_sum / (s * s);
+    scale = 1 / (s * s * (precision + 1 / s));
+    constant = -squared_t / (s * precision * (precision + 1 / s));
+  }
+
+  double operator()(double dot, double own) const { return scale * (2 * dot + own) + constant; }
+};
+
+}  // namespace
+
+GlobalUnits::GlobalUnits(const UnitPrior& prior, Index clients, Index size)
+    : prior_(prior), clients_(clients), size_(size), sums_(Tensor::empty({1, size})) {}
+
+UnitScores GlobalUnits::scores(const Tensor& units) const {
+  const Index rows = units.size(0);
+  const Index existing = width();
+  const auto clients = static_cast<double>(clients_);
+
+  std::vector<Gain> joining;
+  for (Index i = 0; i < existing; ++i) {
+    const auto popularity = static_cast<double>(std::min(counts_[i], most_popular));
+    joining.emplace_back(prior_, counts_[i], squared_norms_[i], sum(i)[size_ - 1]).constant +=
+        std::log(popularity / (clients - popularity));
+  }
+  const Gain founding(prior_, 0, 0, 0);
+  const auto novelty = [&](Index q) {
+    return 2 * std::log(prior_.gamma / (clients * static_cast<double>(q)));
+  };
+
+  const std::vector<float> squares = sum_of_squares(units, 1).to_vector();
+  const Tensor products = existing > 0 ? linear(units, sums_.narrow(0, 0, existing)) : Tensor();
+  const float* dots = products.data_or_null();
+  std::vector<double> own(rows);
+  // The most that any row prefers founding to its worst existing unit, before the cost of novelty.
+  double temptation = -std::numeric_limits<double>::infinity();
+  for (Index row = 0; row < rows; ++row) {
+    const double bias = units.data()[(row + 1) * size_ - 1];
+    own[row] = squares[row] + 2 * prior_.sigma / prior_.sigma0 * prior_.bias * bias;
+    double worst = std::numeric_limits<double>::infinity();
+    for (Index i = 0; i < existing; ++i) {
+      worst = std::min(worst, joining[i](dots[row * existing + i], own[row]));
+    }
+    temptation = std::max(temptation, founding(0, own[row]) - worst);
+  }
+
+  // New units are taken in order, so with more than are needed an existing one stays free. A row
+  // that liked every existing unit better would have moved there.
+  const Index allowed = std::min(rows, std::max<Index>(usual_width_limit - existing, 1));
+  Index fresh = std::max<Index>(rows - existing, 0);
+  while (fresh < allowed && temptation + novelty(fresh + 1) >= 0) ++fresh;
+  std::vector<double> novelties;
+  for (Index q = 1; q <= fresh; ++q) novelties.push_back(novelty(q));
+
+  UnitScores scores{existing + fresh, std::vector<double>(rows * (existing + fresh))};
+  for (Index row = 0; row < rows; ++row) {
+    double* values = &scores.values[row * scores.columns];
+    for (Index i = 0; i < existing; ++i) values[i] = joining[i](dots[row * existing + i], own[row]);
+    for (Index q = 0; q < fresh; ++q) values[existing + q] = founding(0, own[row]) + novelties[q];
+  }
+  return scores;
+}
+
+void GlobalUnits::add(const Tensor& units, const UnitMap& map) {
+  const Index wider = std::max<Index>(width(), std::ranges::max(map) + 1);
+  if (wider > sums_.size(0)) {
+    const Tensor larger = Tensor::empty({wider + wider / 4, size_});
+    std::copy(sum(0), sum(width()), larger.data());
+    sums_ = larger;
+  }
+  std::fill(sum(width()), sum(wider), 0.0F);
+  squared_norms_.resize(wider);
+  counts_.resize(wider);
+  accumulate(units, map, 1);
+}
+
+UnitMap GlobalUnits::remove(const Tensor& units, const UnitMap& map) {
+  accumulate(units, map, -1);
+  UnitMap numbers(width(), -1);
+  std::int32_t kept = 0;
+  for (Index unit = 0; unit < width(); ++unit) {
+    if (counts_[unit] == 0) continue;
+    if (kept != unit) std::copy_n(sum(unit), size_, sum(kept));
+    squared_norms_[kept] = squared_norms_[unit];
+    counts_[kept] = counts_[unit];
+    numbers[unit] = kept++;
+  }
+  squared_norms_.resize(kept);
+  counts_.resize(kept);
+  return numbers;
+}
+
+Tensor GlobalUnits::means(bool shrunken) const {
+  // The prior counts as s / s0 members at m0.
+  const double extra = shrunken ? prior_.sigma / prior_.sigma0 : 0;
+  Tensor means = Tensor::empty({width(), size_});
+  for (Index unit = 0; unit < width(); ++unit) {
+    const double members = static_cast<double>(counts_[unit]) + extra;
+    const std::span mean(means.data() + unit * size_, size_);
+    std::transform(sum(unit), sum(unit + 1), mean.begin(),
+                   [&](float total) { return static_cast<float>(total / members); });
+    mean.back() += static_cast<float>(extra * prior_.bias / members);
+  }
+  return means;
+}
+
+void GlobalUnits::accumulate(const Tensor& units, const UnitMap& map, int sign) {
+  const auto factor = static_cast<float>(sign);
+  for (Index row = 0; row < units.size(0); ++row) {
+    const float* x = units.data() + row * size_;
+    float* total = sum(map[row]);
+    float squares = 0;
+#pragma omp simd reduction(+ : squares)
+    for (Index i = 0; i < size_; ++i) {
+      total[i] += factor * x[i];
+      squares += total[i] * total[i];
+    }
+    squared_norms_[map[row]] = squares;
+    counts_[map[row]] += sign;
+  }
+}
+
+}  // namespace fedengine::federated

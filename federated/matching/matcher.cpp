@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/federated/matching/assignment.hpp>
+#include <fedengine/federated/matching/matcher.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+constexpr int sweeps = 5;
+
+void check(const std::vector<Tensor>& clients) {
+  if (clients.empty()) throw InputError("matching: there is no client");
+  const Index size = clients.front().size(-1);
+  for (const Tensor& units : clients) {
+    if (units.rank() != 2 || units.size(1) != size || !units.is_contiguous() ||
+        !units.device().is_host()) {
+      throw InputError(fmt::format("matching: wanted contiguous [units, {}] on the host, got {}",
+                                   size, units.shape().str()));
+    }
+  }
+}
+
+UnitMap insert(GlobalUnits& global, const Tensor& units) {
+  const UnitScores scores = global.scores(units);
+  UnitMap map;
+  Index next = global.width();
+  for (const Index column : best_assignment(scores.values, units.size(0), scores.columns)) {
+    map.push_back(static_cast<std::int32_t>(column < global.width() ? column : next++));
+  }
+  global.add(units, map);
+  return map;
+}
+
+// Returns whether any of the client's units ends up in other company.
+bool reinsert(Matching& matching, Index client, const Tensor& units) {
+  auto& [global, maps] = matching;
+  const UnitMap numbers = global.remove(units, maps[client]);
+  const Index others = global.width();
+  if (others < std::ssize(numbers)) {
+    for (UnitMap& map : maps) {
+      for (std::int32_t& unit : map) unit = numbers[unit];
+    }
+  }
+  const UnitMap before = std::exchange(maps[client], insert(global, units));
+  return !std::ranges::equal(before, maps[client], {}, {},
+                             [&](std::int32_t unit) { return unit < others ? unit : -1; });
+}
+
+}  // namespace
+
+Matching match_units(const std::vector<Tensor>& clients, const UnitPrior& prior, Random random) {
+  check(clients);
+  Matching matching{GlobalUnits(prior, std::ssize(clients), clients.front().size(1)),
+                    std::vector<UnitMap>(clients.size())};
+
+  std::vector<Index> order(clients.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](Index k) { return clients[k].size(0); });
+  for (const Index k : order) matching.maps[k] = insert(matching.global, clients[k]);
+
+  // After a sweep that moves nothing, every client would only face the same choice again.
+  bool moved = true;
+  for (int sweep = 0; sweep < sweeps && moved; ++sweep) {
+    moved = false;
+    random.shuffle(order);
+    for (const Index k : order) moved |= reinsert(matching, k, clients[k]);
+  }
+  return matching;
+}
+
+}  // namespace fedengine::federated
