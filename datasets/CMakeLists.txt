@@ -1,2 +1,9 @@
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+
 fedengine_library(datasets *.cpp)
-target_link_libraries(fedengine_datasets PUBLIC fedengine::engine PRIVATE fmt::fmt)
+target_link_libraries(fedengine_datasets
+                      PUBLIC fedengine::engine
+                      PRIVATE fmt::fmt CURL::libcurl OpenSSL::Crypto Threads::Threads ZLIB::ZLIB)

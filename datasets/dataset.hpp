@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <fedengine/datasets/batches.hpp>
 #include <fedengine/engine/tensor.hpp>
 
 namespace fedengine::datasets {
@@ -32,6 +34,15 @@ struct Dataset {
 
   /// The scaled inputs [samples, sample_shape...] of the int32 `samples`, zero for a negative one.
   Tensor gather(const Tensor& samples) const;
+
+  /// One pass over the training set, in an order drawn from `shuffle` if that is given. The last
+  /// batch may be short. Give each epoch its own stream: `random.fork(epoch)`.
+  Batches batches(Index batch_size, std::optional<Random> shuffle = {}) const;
+  Batches test_batches(Index batch_size) const;
+
+  /// The numbers of the samples in each set, in order.
+  std::vector<std::int32_t> train_samples() const;
+  std::vector<std::int32_t> test_samples() const;
 };
 
 }  // namespace fedengine::datasets

@@ -1,0 +1,39 @@
+#include <fmt/format.h>
+
+#include <fedengine/datasets/batches.hpp>
+#include <fedengine/datasets/dataset.hpp>
+#include <fedengine/engine/error.hpp>
+
+namespace fedengine::datasets {
+
+Batches::Batches(const Dataset& data, const std::vector<std::int32_t>& samples, Index batch_size)
+    : data_(std::make_shared<Dataset>(data)),
+      batch_size_(std::min(batch_size, std::ssize(samples))) {
+  if (batch_size < 1) {
+    throw InputError(fmt::format("batches: the batch size must be positive, not {}", batch_size));
+  }
+  if (samples.empty()) return;
+  const auto label_of = data.labels.to_vector<std::int32_t>();
+  std::vector<std::int32_t> labels;
+  labels.reserve(samples.size());
+  for (const std::int32_t sample : samples) {
+    if (sample < 0 || sample >= data.size()) {
+      throw InputError(fmt::format("batches: got sample {}, of {} in all", sample, data.size()));
+    }
+    labels.push_back(label_of[sample]);
+  }
+  samples_ = Tensor::from(samples, {std::ssize(samples)}, data.inputs.device());
+  labels_ = Tensor::from(labels, samples_.shape(), samples_.device());
+  size_ = kernels::ceil_div(samples_.numel(), batch_size_);
+}
+
+Batch Batches::operator[](Index index) const {
+  if (index < 0 || index >= size_) {
+    throw InputError(fmt::format("batches: got batch {}, of {} in all", index, size_));
+  }
+  const Index first = index * batch_size_;
+  const Shape rows{std::min(batch_size_, samples_.numel() - first)};
+  return {data_->gather(samples_.alias(rows, {1}, first)), labels_.alias(rows, {1}, first)};
+}
+
+}  // namespace fedengine::datasets

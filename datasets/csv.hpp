@@ -1,0 +1,58 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <fedengine/engine/shape.hpp>
+
+namespace fedengine::datasets {
+
+/// Reads a table as people and spreadsheets save it: gzipped or not, with commas, semicolons, tabs
+/// or bars between cells, quotes, any line ending, a byte-order mark, empty rows, and a title above
+/// the header. Every failure is an InputError that names the file, the line and the cause.
+class CsvReader {
+ public:
+  /// The header is the first row that has all of `columns`, which are given in lower case. They
+  /// may come in any order and letter case, and among others.
+  CsvReader(std::filesystem::path path, const std::vector<std::string>& columns,
+            std::size_t max_bytes);
+
+  /// Moves to the next row that is not empty. False at the end.
+  bool next_row();
+  /// The row's cell under `columns[column]`, without the spaces around it.
+  std::string_view cell(std::size_t column) const;
+  /// Where the row starts, from 1.
+  Index line() const { return line_; }
+
+  [[noreturn]] void fail(std::string_view cause) const { fail(line_, cause); }
+  [[noreturn]] void fail(Index line, std::string_view cause) const;
+
+ private:
+  void find_header(const std::vector<std::string>& columns);
+  /// Splits the next row into cells_. False if it has a quote that is not closed properly.
+  bool split_row();
+  bool read_quoted(std::string& cell);
+  std::string_view read_unquoted();
+
+  std::filesystem::path path_;
+  std::string text_;
+  std::size_t at_ = 0;
+  Index line_ = 0;
+  Index next_line_ = 1;
+  char separator_ = ',';
+  std::vector<std::string> cells_;
+  std::size_t width_ = 0;
+  std::vector<std::size_t> positions_;  // Of the wanted columns.
+};
+
+/// "12" for the "12.0" or "12,00" that a spreadsheet makes of it, and any other cell as it is.
+/// "12.000" stays too, since it may mean twelve thousand.
+std::string_view without_zero_fraction(std::string_view cell);
+
+/// The whole number in a cell, if that is all there is.
+std::optional<Index> whole_number(std::string_view cell);
+
+}  // namespace fedengine::datasets

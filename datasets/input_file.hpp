@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+struct gzFile_s;
+
+namespace fedengine::datasets {
+
+/// A file that is read from start to end, and inflated on the way if it is gzipped. Every failure
+/// is an InputError that names it.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+
+  /// Fills `to` unless the contents end first, and returns how many bytes it got.
+  std::size_t read(std::span<std::byte> to);
+  /// All that is left, which is refused if it is more than `max_bytes`.
+  std::string read_rest(std::size_t max_bytes);
+  /// A bound on the size of the contents, known without reading them.
+  std::size_t max_size() const;
+
+  const std::filesystem::path& path() const { return path_; }
+  [[noreturn]] void fail(std::string_view cause) const;
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+};
+
+}  // namespace fedengine::datasets

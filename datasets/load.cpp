@@ -1,0 +1,133 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <filesystem>
+#include <limits>
+
+#include <fedengine/datasets/idx.hpp>
+#include <fedengine/datasets/load.hpp>
+#include <fedengine/datasets/mnist.hpp>
+#include <fedengine/engine/error.hpp>
+#include <fedengine/engine/files.hpp>
+#include <fedengine/engine/names.hpp>
+
+namespace fedengine::datasets {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Named {
+  std::string_view name;
+  Dataset (*load)(const LoadOptions&);
+};
+
+constexpr std::array named{
+    Named{"fashion-mnist", load_fashion_mnist},
+    Named{"mnist", load_mnist},
+};
+
+struct Format {
+  std::string_view description;
+  bool (*recognizes)(const fs::path&);
+  Dataset (*read)(const fs::path&);
+};
+
+constexpr std::array formats{
+    Format{"a folder of IDX files such as train-images-idx3-ubyte", is_idx_folder, read_idx_folder},
+};
+
+Dataset read_path(const fs::path& path) {
+  std::vector<std::string_view> descriptions;
+  for (const Format& format : formats) {
+    if (format.recognizes(path)) return format.read(path);
+    descriptions.push_back(format.description);
+  }
+  throw_bad_file(path, fmt::format("wanted {}", fmt::join(descriptions, ", or ")));
+}
+
+Dataset read(const std::string& name_or_path, const LoadOptions& options) {
+  if (std::ranges::count(named, name_or_path, &Named::name) == 0) {
+    std::error_code failure;
+    if (fs::exists(fs::status(name_or_path, failure))) return read_path(name_or_path);
+    if (fs::path(name_or_path).has_parent_path()) throw_bad_file(name_or_path, failure.message());
+  }
+  return named[find_name("data set", name_or_path, dataset_names())].load(options);
+}
+
+Scaling standard_scaling(const Dataset& data) {
+  const std::span bytes(data.inputs.data<std::uint8_t>(), data.train_size * data.inputs.size(1));
+  std::uint64_t sum = 0;
+  std::uint64_t squares = 0;
+  for (const std::uint64_t byte : bytes) {
+    sum += byte;
+    squares += byte * byte;
+  }
+  const auto count = static_cast<double>(bytes.size());
+  const double mean = static_cast<double>(sum) / count;
+  const double variance = static_cast<double>(squares) / count - mean * mean;
+  const double scale = variance > 0 ? 1 / std::sqrt(variance) : 1;
+  return {static_cast<float>(scale), static_cast<float>(-mean * scale)};
+}
+
+Scaling scaling_for(const Dataset& data, Normalize normalize) {
+  switch (normalize) {
+    case Normalize::unit:
+      return {1.0F / 255, 0};
+    case Normalize::symmetric:
+      return {2.0F / 255, -1};
+    case Normalize::standard:
+      return standard_scaling(data);
+    case Normalize::none:
+      break;
+  }
+  return {};
+}
+
+}  // namespace
+
+Dataset load(const std::string& name_or_path, const LoadOptions& options) {
+  Dataset data = read(name_or_path, options);
+  data.name = name_or_path;
+  data.scaling = scaling_for(data, options.normalize);
+  return data;
+}
+
+std::vector<std::string> dataset_names() {
+  std::vector<std::string> names(named.size());
+  std::ranges::transform(named, names.begin(), &Named::name);
+  return names;
+}
+
+Dataset random_images(const Shape& sample, Index classes, Index train, Index test, Random random) {
+  if (classes < 1 || train < 1 || test < 0 ||
+      train > std::numeric_limits<std::int32_t>::max() - test) {
+    throw InputError(
+        fmt::format("random_images: cannot make {} classes of {} training and {} test samples",
+                    classes, train, test));
+  }
+  Dataset data;
+  data.name = "random";
+  data.sample_shape = sample;
+  data.inputs = Tensor::empty({train + test, sample.numel()}, {}, DType::uint8);
+  data.labels = Tensor::empty({train + test}, {}, DType::int32);
+  data.train_size = train;
+  data.classes = classes;
+  data.scaling = scaling_for(data, Normalize::symmetric);
+
+  std::byte* bytes = data.inputs.bytes();
+  for (Index left = data.inputs.numel(); left > 0; left -= 8) {
+    const std::uint64_t bits = random.bits64();
+    const Index count = std::min<Index>(left, 8);
+    std::memcpy(bytes + (left - count), &bits, count);
+  }
+  for (std::int32_t& label : std::span(data.labels.data<std::int32_t>(), data.size())) {
+    label = static_cast<std::int32_t>(random.below(classes));
+  }
+  return data;
+}
+
+}  // namespace fedengine::datasets
