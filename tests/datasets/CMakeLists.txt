@@ -1,0 +1,6 @@
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+
+fedengine_test(datasets fedengine::datasets Threads::Threads ZLIB::ZLIB)
+target_compile_definitions(datasets_tests PRIVATE
+                           FEDENGINE_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")
