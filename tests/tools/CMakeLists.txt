@@ -1,0 +1,5 @@
+fedengine_test(tools fedengine_cli)
+target_sources(tools_tests PRIVATE sandbox.cpp)
+target_compile_definitions(tools_tests PRIVATE FEDENGINE_PROGRAM="$<TARGET_FILE:fedengine>"
+                                               FEDENGINE_SOURCE="${PROJECT_SOURCE_DIR}")
+add_dependencies(tools_tests fedengine)

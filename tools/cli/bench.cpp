@@ -1,0 +1,136 @@
+// `bench`: training samples a second over warm rounds. Sampling, batching, local training and
+// aggregation count; loading and scoring do not.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/tools/cli/commands.hpp>
+#include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/exit_code.hpp>
+#include <fedengine/tools/cli/parse.hpp>
+#include <fedengine/tools/cli/setup.hpp>
+#include <fedengine/tools/cli/workloads.hpp>
+#include <fedengine/tools/report/table.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+// The real data, if this machine has all that the workload needs.
+std::optional<datasets::Dataset> find_data(const Workload& workload, Index samples) {
+  if (std::ranges::count(datasets::dataset_names(), workload.dataset) == 0) return {};
+  try {
+    datasets::Dataset data =
+        datasets::load(workload.dataset, {.normalize = Config().normalize, .download = false});
+    if (data.train_size >= samples) return data;
+    return {};
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+datasets::Partition deal(const Workload& workload, const datasets::Dataset& data) {
+  std::vector<std::int32_t> samples(data.train_size);
+  std::iota(samples.begin(), samples.end(), 0);
+  Random().shuffle(samples);
+  // An experiment scores round 0, and one sample makes that quick.
+  datasets::Partition partition{.test = {0}};
+  for (const Index size : workload.client_sizes) {
+    partition.add_client(std::span(samples).subspan(partition.samples.size(), size));
+  }
+  return partition;
+}
+
+struct Measurement {
+  std::string device;
+  bool is_host = true;
+  int threads = 0;
+  std::string data;
+  Index rounds = 0;
+  Index samples = 0;
+  double seconds = 0;
+
+  Index samples_per_second() const { return std::llround(static_cast<double>(samples) / seconds); }
+};
+
+Measurement measure(const Workload& workload, Config config, double seconds, Setup& setup) {
+  config.model = workload.model;
+  federated::Settings& settings = config.settings;
+  settings.batch_size = workload.batch_size;
+  settings.clients_per_round = workload.clients_per_round;
+  settings.lr = 0.005;
+  settings.rounds = settings.eval_every = 1'000'000'000;
+
+  const Index samples = std::reduce(workload.client_sizes.begin(), workload.client_sizes.end());
+  const std::optional<datasets::Dataset> real = find_data(workload, samples);
+  const datasets::Dataset data =
+      real ? *real : datasets::random_images(workload.sample_shape, 10, samples, 1, Random());
+  const auto experiment = setup.experiment(config, data, deal(workload, data));
+  setup.say();
+
+  const Device device = experiment->federation().device();
+  Measurement result{device.description(), device.is_host(),
+                     settings.threads > 0 ? settings.threads : kernels::available_threads(),
+                     real ? workload.dataset : "random"};
+  StatusLine status;
+  experiment->next();  // Round 0 only scores.
+  experiment->next();  // Round 1 allocates, and records the steps.
+  while (result.rounds == 0 || result.seconds < seconds) {
+    const federated::RoundMetrics round = experiment->next();
+    ++result.rounds;
+    result.samples += round.samples;
+    result.seconds += round.seconds;
+    if (result.seconds < seconds) status.show(workload.name, result.seconds / seconds, "");
+  }
+  return result;
+}
+
+std::string json_line(const Workload& workload, const Config& config, const Measurement& result) {
+  nlohmann::ordered_json line{{"workload", workload.name},
+                              {"device", result.is_host ? "cpu" : "cuda"},
+                              {"samples_per_s", result.samples_per_second()},
+                              {"algorithm", config.settings.algorithm},
+                              {"data", result.data},
+                              {"rounds", result.rounds},
+                              {"seconds", result.seconds},
+                              {"threads", result.threads},
+                              {"description", result.device}};
+  if (!result.is_host) line["conv"] = find_option("conv").get(config);
+  return line.dump() + '\n';
+}
+
+}  // namespace
+
+int bench(const Config& config, const BenchOptions& options) {
+  std::vector<const Workload*> chosen;
+  for (const std::string& name : options.workloads.empty() ? workload_names() : options.workloads) {
+    chosen.push_back(&workloads()[parse_choice("workload", name, workload_names())]);
+  }
+  if (options.seconds < 0 || options.seconds > 3600) {
+    throw InputError(fmt::format("seconds must be from 0 to 3600, not {}", options.seconds));
+  }
+
+  Setup setup;
+  report::Table table{{{"workload"},
+                       {"algorithm"},
+                       {"data"},
+                       {"rounds", true},
+                       {"a round", true},
+                       {"samples/s", true}}};
+  for (const Workload* workload : chosen) {
+    const Measurement result = measure(*workload, config, options.seconds, setup);
+    if (options.json) print_result(json_line(*workload, config, result));
+    table.rows.push_back(
+        {workload->name, config.settings.algorithm, result.data, fmt::to_string(result.rounds),
+         fmt::format("{:.1f} ms", 1000 * result.seconds / static_cast<double>(result.rounds)),
+         fmt::to_string(result.samples_per_second())});
+  }
+  if (!options.json) print_result(report::to_text(table));
+  return exit_done;
+}
+
+}  // namespace fedengine::cli

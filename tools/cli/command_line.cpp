@@ -1,0 +1,200 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <optional>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/engine/names.hpp>
+#include <fedengine/tools/cli/command_line.hpp>
+#include <fedengine/tools/cli/commands.hpp>
+#include <fedengine/tools/cli/config_file.hpp>
+#include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/exit_code.hpp>
+#include <fedengine/tools/cli/parse.hpp>
+#include <fedengine/tools/cli/workloads.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+constexpr const char* main_footer = R"(Examples:
+  fedengine run --partition dirichlet:0.5 --rounds 20
+  fedengine compare --algorithm fedavg,moon --seed 0,1,2
+  fedengine run --help
+
+Exit codes: 0 done, 1 failed while running, 2 bad options or input, 130 interrupted.)";
+
+constexpr const char* run_footer =
+    R"(The folder gets config.toml, metrics.csv, model.safetensors and report.html.
+
+Examples:
+  fedengine run --algorithm moon --partition dirichlet:0.5 --rounds 20 --out runs/moon
+  fedengine run --model mlp:64 --clients 100 --clients-per-round 10
+  fedengine run --config runs/moon/config.toml --seed 1)";
+
+constexpr const char* compare_footer =
+    R"(Any option but --config and --out takes a list, with commas between its values.
+
+Examples:
+  fedengine compare --algorithm fedavg,moon --seed 0,1,2
+  fedengine compare --lr 0.1,0.01 --partition iid,dirichlet:0.1 --out runs/rates)";
+
+constexpr const char* bench_footer =
+    R"(It uses real data if this machine has it, and otherwise random data of the same shape.
+
+Examples:
+  fedengine bench
+  fedengine bench cnn --algorithm moon --json)";
+
+constexpr const char* check_footer = R"(Examples:
+  fedengine check
+  fedengine check --device cuda --precision fp32 --conv cudnn)";
+
+// CLI11 only collects the text. The option table reads it, as it reads a config file's.
+CLI::Option* add_text(CLI::App& command, const std::string& name, const std::string& placeholder,
+                      const std::string& help) {
+  return command.add_option("--" + name)->description(help)->type_name(placeholder)->take_last();
+}
+
+void add(CLI::App& command, const Option& option, const std::string& group = "Options") {
+  const std::string usual = option.get(Config());
+  const std::string help =
+      usual.empty() || usual == "false" ? option.help : fmt::format("{} [{}]", option.help, usual);
+  (option.kind == Option::Kind::flag ? command.add_flag("--" + option.name)->description(help)
+                                     : add_text(command, option.name, option.placeholder, help))
+      ->group(group);
+}
+
+std::optional<std::string> text_of(const CLI::App& command, std::string_view name) {
+  const CLI::Option* const option = command.get_option_no_throw(fmt::format("--{}", name));
+  if (option == nullptr || option->count() == 0) return {};
+  return option->results().back();
+}
+
+Request request_of(const CLI::App& command) {
+  const std::optional<std::string> config = text_of(command, "config");
+  Request request = config ? read_config_file(*config) : Request();
+  const auto take = [&](std::string_view name) {
+    if (const auto text = text_of(command, name)) request[std::string(name)] = {{*text}};
+  };
+  for (const Option& option : options()) take(option.name);
+  take(out_name);
+  return request;
+}
+
+Config config_of(const CLI::App& command) { return plan_run(request_of(command)).runs.front(); }
+
+CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* footer) {
+  return *app.add_subcommand(name, job)->footer(footer)->group("Commands");
+}
+
+void add_run_options(CLI::App& command) {
+  add_text(command, "config", "FILE", "Read options from TOML; the command line wins");
+  add_text(command, std::string(out_name), "DIR", "Folder for the results [a new one in runs/]");
+  for (const Option& option : options()) add(command, option, option.group);
+}
+
+void add_some(CLI::App& command, std::initializer_list<const char*> names) {
+  for (const char* name : names) add(command, find_option(name));
+}
+
+// CLI11 would refuse these too, but without the nearest name.
+void refuse_extras(const CLI::App& command) {
+  const std::vector<std::string> extras = command.remaining();
+  if (extras.empty()) return;
+  const std::string& extra = extras.front();
+  if (extra.starts_with('-')) {
+    std::vector<std::string> names;
+    for (const CLI::Option* option : command.get_options()) {
+      for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+    }
+    const std::string name = extra.substr(0, extra.find('='));
+    if (command.get_parent() == nullptr && nearest_name(name, names) != "--version") {
+      throw InputError(fmt::format("name a command before '{}', as in `fedengine run`", name));
+    }
+    throw InputError(
+        fmt::format("unknown option '{}'; did you mean '{}'?", name, nearest_name(name, names)));
+  }
+  std::vector<std::string> commands;
+  for (const CLI::App* other : command.get_subcommands({})) commands.push_back(other->get_name());
+  if (!commands.empty()) find_name("command", extra, commands);
+  throw InputError(fmt::format(
+      "unexpected '{}'; an option is written --name VALUE, and a list has no spaces", extra));
+}
+
+int dispatch(std::vector<std::string> arguments) {
+  CLI::App app("A fast simulator of federated learning.", "fedengine");
+  app.set_version_flag("--version", "fedengine " FEDENGINE_VERSION);
+  app.footer(main_footer)->allow_extras()->require_subcommand(0, 1);
+
+  CLI::App& run_command = add_command(app, "run", "Run one federated experiment", run_footer);
+  add_run_options(run_command);
+
+  CLI::App& compare_command = add_command(
+      app, "compare", "Run every combination of listed values, into one report", compare_footer);
+  add_run_options(compare_command);
+
+  CLI::App& bench_command =
+      add_command(app, "bench", "Measure training samples a second", bench_footer);
+  BenchOptions bench_options;
+  bench_command
+      .add_option("WORKLOAD", bench_options.workloads,
+                  fmt::format("To measure: {} [all]", fmt::join(workload_names(), ", ")))
+      ->type_name("");
+  bench_command.add_flag("--json", bench_options.json, "Print a line of JSON for each workload");
+  add_text(bench_command, "seconds", "X",
+           fmt::format("Time each for at least this long [{}]", bench_options.seconds));
+  add_some(bench_command, {"algorithm", "threads", "cohort-width", "device", "precision", "conv"});
+
+  CLI::App& check_command =
+      add_command(app, "check", "Check this machine's kernels against references", check_footer);
+  add_text(check_command, "only", "TEXT", "Run the cases that have this in their name");
+  add_some(check_command, {"device", "precision", "conv"});
+
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(error.what());
+  }
+  refuse_extras(app);
+  for (const CLI::App* command : app.get_subcommands()) refuse_extras(*command);
+
+  if (run_command.parsed()) return run(plan_run(request_of(run_command)));
+  if (compare_command.parsed()) return compare(plan_comparison(request_of(compare_command)));
+  if (check_command.parsed()) {
+    return check(config_of(check_command), text_of(check_command, "only").value_or(""));
+  }
+  if (bench_command.parsed()) {
+    if (const auto text = text_of(bench_command, "seconds")) {
+      bench_options.seconds = parse_real("seconds", *text);
+    }
+    return bench(config_of(bench_command), bench_options);
+  }
+  print_result(app.help());
+  return exit_bad_input;
+}
+
+int fail(std::string_view cause, int code) {
+  print_notice(fmt::format("fedengine: {}", cause));
+  return code;
+}
+
+}  // namespace
+
+int run_command_line(std::vector<std::string> arguments) {
+  try {
+    return dispatch(std::move(arguments));
+  } catch (const InputError& error) {
+    return fail(error.what(), exit_bad_input);
+  } catch (const std::bad_alloc&) {
+    return fail("out of memory", exit_failed);
+  } catch (const std::exception& error) {
+    return fail(error.what(), exit_failed);
+  }
+}
+
+}  // namespace fedengine::cli

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <fedengine/tools/cli/plan.hpp>
+
+// Each command returns its exit code, or throws InputError before it has changed anything.
+namespace fedengine::cli {
+
+int run(const Plan& plan);
+int compare(const Plan& plan);
+
+struct BenchOptions {
+  std::vector<std::string> workloads;  ///< None for all.
+  double seconds = 3;                  ///< To time each for, in whole rounds.
+  bool json = false;
+};
+/// `config` gives the algorithm and the machine, and each workload the rest.
+int bench(const Config& config, const BenchOptions& options);
+
+/// Runs the op cases whose names contain `filter`.
+int check(const Config& config, const std::string& filter);
+
+}  // namespace fedengine::cli

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+// Results go to standard output, and everything else to standard error. Any thread may call these.
+namespace fedengine::cli {
+
+/// Throws std::system_error if standard output cannot take it.
+void print_result(std::string_view text);
+
+/// One line that stays.
+void print_notice(std::string_view line);
+
+/// How far some work has come. On a terminal it is one line that is redrawn, and gone at the end;
+/// in a log, a plain line now and then.
+class StatusLine {
+ public:
+  StatusLine() = default;
+  StatusLine(const StatusLine&) = delete;
+  StatusLine& operator=(const StatusLine&) = delete;
+  ~StatusLine();
+
+  /// Shows `what`, a bar at `fraction` (0 to 1), the time left and `detail`.
+  void show(std::string_view what, double fraction, std::string_view detail);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point last_shown_;
+};
+
+}  // namespace fedengine::cli

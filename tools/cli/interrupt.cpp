@@ -1,0 +1,71 @@
+#include <csignal>
+#include <cstdlib>
+#include <exception>
+#include <thread>
+#include <vector>
+
+#include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/exit_code.hpp>
+#include <fedengine/tools/cli/interrupt.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+struct Savers {
+  std::recursive_mutex mutex;
+  std::vector<std::function<void()>> stack;
+};
+
+// Never destroyed, because a signal may come while the process is exiting.
+Savers& savers() {
+  static auto* const instance = new Savers;
+  return *instance;
+}
+
+[[noreturn]] void save_and_exit() {
+  const auto held = hold_interrupts();
+  print_notice("fedengine: interrupted");
+  for (auto& stack = savers().stack; !stack.empty(); stack.pop_back()) {
+    try {
+      stack.back()();
+    } catch (const std::exception& error) {
+      print_notice(std::string("fedengine: ") + error.what());
+    }
+  }
+  // Other threads are still training, so destructors must not run.
+  std::_Exit(exit_interrupted);
+}
+
+}  // namespace
+
+void watch_for_interrupts() {
+  // A reader that leaves early must not end a run either.
+  (void)std::signal(SIGPIPE, SIG_IGN);
+
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::thread([signals] {
+    int received = 0;
+    sigwait(&signals, &received);
+    save_and_exit();
+  }).detach();
+}
+
+std::unique_lock<std::recursive_mutex> hold_interrupts() {
+  return std::unique_lock(savers().mutex);
+}
+
+OnInterrupt::OnInterrupt(std::function<void()> save) {
+  const auto held = hold_interrupts();
+  savers().stack.push_back(std::move(save));
+}
+
+OnInterrupt::~OnInterrupt() {
+  const auto held = hold_interrupts();
+  savers().stack.pop_back();
+}
+
+}  // namespace fedengine::cli

@@ -1,0 +1,56 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/tools/cli/model_file.hpp>
+#include <fedengine/tools/cli/parse.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+nn::Widths widths_in(TensorFile& file) {
+  nn::Widths widths;
+  std::istringstream list(file.metadata["widths"]);
+  for (std::string item; std::getline(list, item, ',');) {
+    const Index width = parse_whole("a width", item);
+    // Memory is spent on these widths, so each needs a bias of its size to vouch for it.
+    const auto is_bias = [&](const auto& named) { return named.second.shape() == Shape{width}; };
+    if (width < 1 || std::ranges::none_of(file.tensors, is_bias)) {
+      throw InputError(fmt::format("its metadata has a width of {}, but no layer does", width));
+    }
+    widths.push_back(width);
+  }
+  return widths;
+}
+
+}  // namespace
+
+TensorFile model_file(federated::Experiment& experiment) {
+  const federated::Task& task = experiment.federation().task();
+  return {experiment.weights(),
+          {{"format", "pt"},
+           {"model", task.architecture.name},
+           {"widths", fmt::to_string(fmt::join(experiment.model().widths, ","))},
+           {"sample_shape", task.data.sample_shape.str()},
+           {"classes", fmt::to_string(task.data.classes)}}};
+}
+
+NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& architecture) {
+  TensorFile file = load_safetensors(path);
+  try {
+    if (file.metadata["model"] == architecture.name) {
+      const nn::Widths widths = widths_in(file);
+      if (widths.size() == architecture.widths.size()) architecture.widths = widths;
+    }
+    federated::initial_model(architecture, architecture.widths).layout.pack(file.tensors);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{} does not fit the model '{}': {}", path.string(),
+                                 architecture.name, error.what()));
+  }
+  return std::move(file.tensors);
+}
+
+}  // namespace fedengine::cli

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include <fedengine/tools/cli/options.hpp>
+#include <fedengine/tools/cli/request.hpp>
+
+namespace fedengine::cli {
+
+/// The most runs in one comparison.
+inline constexpr std::size_t max_runs = 1000;
+
+/// The runs that a request stands for.
+struct Plan {
+  std::vector<Config> runs;   ///< Checked as far as is possible without their data.
+  std::filesystem::path out;  ///< Empty if none was asked for.
+
+  /// The different values that `option` takes, in order.
+  std::vector<std::string> values_of(const Option& option) const;
+  /// False for an algorithm's own option if no run has that algorithm.
+  bool reads(const Option& option) const;
+};
+
+/// One run. Throws InputError if a value is wrong, or is a list.
+Plan plan_run(const Request& request);
+
+/// Every combination of the values, which may be arrays or have commas between them. The options
+/// that come last in the table vary fastest.
+Plan plan_comparison(const Request& request);
+
+}  // namespace fedengine::cli

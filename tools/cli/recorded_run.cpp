@@ -1,0 +1,89 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <fedengine/engine/files.hpp>
+#include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/describe.hpp>
+#include <fedengine/tools/cli/model_file.hpp>
+#include <fedengine/tools/cli/recorded_run.hpp>
+#include <fedengine/tools/report/text.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+Plan with_clients(Plan plan, const federated::Federation& federation) {
+  plan.runs.front().clients = federation.task().partition.clients();
+  return plan;
+}
+
+// A guess for the first round. Later ones go by the round before.
+double samples_in_a_round(const federated::Federation& federation) {
+  const datasets::Partition& partition = federation.task().partition;
+  return static_cast<double>(partition.samples.size()) / static_cast<double>(partition.clients()) *
+         static_cast<double>(federation.clients_per_round() * federation.settings().epochs);
+}
+
+}  // namespace
+
+RecordedRun::RecordedRun(Plan plan, federated::Experiment& experiment, report::RunResult& result)
+    : experiment_(experiment),
+      result_(result),
+      plan_(with_clients(std::move(plan), experiment.federation())),
+      folder_(claim_folder(plan_)),
+      page_(describe(plan_, folder_)),
+      metrics_(folder_ / metrics_name),
+      on_interrupt_([this] {
+        finish("interrupted");
+        print_notice(fmt::format("The finished rounds are in {}", folder_.string()));
+      }) {}
+
+void RecordedRun::play(const std::string& title) {
+  const Index rounds = experiment_.federation().settings().rounds;
+  double expected_samples = samples_in_a_round(experiment_.federation());
+  std::string score;
+  StatusLine status;
+  const auto show = [&](Index round, double part) {
+    const double done = static_cast<double>(round - 1) + part;
+    status.show(fmt::format("{}round {}/{}", title, round, rounds),
+                rounds > 0 ? done / static_cast<double>(rounds) : 1, score);
+  };
+
+  try {
+    for (Index round = 0; !experiment_.done(); ++round) {
+      const federated::RoundMetrics metrics = experiment_.next([&](Index samples) {
+        show(round, std::min(static_cast<double>(samples) / expected_samples, 0.99));
+      });
+      const auto held = hold_interrupts();
+      if (metrics.test_accuracy) {
+        scored_model_ = model_file(experiment_);
+        score = "accuracy " + report::format_percent(*metrics.test_accuracy);
+      }
+      result_.rounds.push_back(metrics);
+      metrics_.append(metrics);
+      if (metrics.samples > 0) expected_samples = static_cast<double>(metrics.samples);
+      show(round, 1);
+    }
+  } catch (const federated::Diverged& error) {
+    finish("diverged", error.what());
+  } catch (const std::exception& error) {
+    finish("failed", error.what());
+  }
+  finish();
+}
+
+void RecordedRun::finish(const std::string& stopped, const std::string& cause) {
+  const auto held = hold_interrupts();
+  if (std::exchange(finished_, true)) return;
+  result_.stopped = stopped;
+  result_.cause = cause;
+  if (!cause.empty()) {
+    print_notice(fmt::format("fedengine: {} {}: {}", result_.label(), stopped, cause));
+  }
+
+  if (!scored_model_.tensors.empty()) save_safetensors(folder_ / model_name, scored_model_);
+  page_.runs = {result_};
+  write_file_atomically(folder_ / report_name, report::to_html(page_));
+}
+
+}  // namespace fedengine::cli

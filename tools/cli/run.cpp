@@ -1,0 +1,114 @@
+// `run` and `compare`.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/engine/files.hpp>
+#include <fedengine/tools/cli/commands.hpp>
+#include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/describe.hpp>
+#include <fedengine/tools/cli/exit_code.hpp>
+#include <fedengine/tools/cli/recorded_run.hpp>
+#include <fedengine/tools/cli/setup.hpp>
+#include <fedengine/tools/report/text.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using report::RunResult;
+
+void note_unread_options(const Plan& plan, Setup& setup) {
+  for (const Option& option : options()) {
+    const auto is_default = [&](const Config& config) { return option.is_default(config); };
+    if (!plan.reads(option) && !std::ranges::all_of(plan.runs, is_default)) {
+      setup.note(fmt::format("Notice: {} is only for --algorithm {}, so it is ignored", option.name,
+                             option.algorithm));
+    }
+  }
+}
+
+void print_summary(const std::vector<RunResult>& results, const fs::path& folder) {
+  print_result(fmt::format("{}\nReport: {}\n", report::to_text(report::summary_table(results)),
+                           report::printable((folder / report_name).string())));
+}
+
+int exit_code(const std::vector<RunResult>& results) {
+  const auto finished = [](const RunResult& result) { return result.stopped.empty(); };
+  return std::ranges::all_of(results, finished) ? exit_done : exit_failed;
+}
+
+// Such as "03-moon-lr-0.1". The number keeps apart labels that differ only in what is left out.
+std::string folder_name(std::size_t number, std::size_t count, const std::string& label) {
+  constexpr std::size_t longest = 100;
+  std::string name = fmt::format("{:0{}}-", number, fmt::formatted_size("{}", count));
+  for (const char letter : label.substr(0, longest)) {
+    if (std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '.') {
+      name += letter;
+    } else if (!name.ends_with('-')) {
+      name += '-';
+    }
+  }
+  return name.substr(0, name.find_last_not_of("-.") + 1);
+}
+
+}  // namespace
+
+int run(const Plan& plan) {
+  refuse_if_used(plan.out);
+  Setup setup;
+  const auto experiment = setup.experiment(plan.runs.front());
+  note_unread_options(plan, setup);
+
+  RunResult result{identities(plan).front()};
+  RecordedRun recorded(plan, *experiment, result);
+  setup.say();
+  recorded.play("");
+  print_summary({result}, recorded.folder());
+  return exit_code({result});
+}
+
+int compare(const Plan& plan) {
+  const std::size_t count = plan.runs.size();
+  const auto all_identities = identities(plan);
+  refuse_if_used(plan.out);
+
+  // A mistake in the last run must not come to light after a night of the others.
+  Setup setup;
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < count; ++i) {
+    names.push_back(folder_name(i + 1, count, RunResult{all_identities[i]}.label()));
+    if (!plan.out.empty()) refuse_if_used(plan.out / names.back());
+    setup.experiment(plan.runs[i]);
+  }
+  note_unread_options(plan, setup);
+
+  const fs::path folder = claim_folder(plan);
+  setup.say();
+  report::Page page = describe(plan, folder);
+  const auto write_report = [&] {
+    const auto held = hold_interrupts();
+    write_file_atomically(folder / report_name, report::to_html(page));
+  };
+  const OnInterrupt on_interrupt([&] {
+    write_report();
+    print_summary(page.runs, folder);
+  });
+
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto experiment = setup.experiment(plan.runs[i]);
+    auto held = hold_interrupts();
+    RunResult& result = page.runs.emplace_back(RunResult{all_identities[i]});
+    RecordedRun recorded({{plan.runs[i]}, folder / names[i]}, *experiment, result);
+    held.unlock();
+    recorded.play(fmt::format("{}/{} {}: ", i + 1, count, result.label()));
+  }
+  write_report();
+  print_summary(page.runs, folder);
+  return exit_code(page.runs);
+}
+
+}  // namespace fedengine::cli

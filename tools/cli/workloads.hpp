@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <fedengine/engine/shape.hpp>
+
+namespace fedengine::cli {
+
+/// A benchmark: one local epoch of plain SGD at 0.005 on ten classes, dealt to clients at random.
+struct Workload {
+  std::string name;
+  std::string dataset;
+  Shape sample_shape;
+  std::string model;
+  Index batch_size;
+  Index clients_per_round;
+  std::vector<Index> client_sizes;
+};
+
+const std::vector<Workload>& workloads();
+std::vector<std::string> workload_names();
+
+}  // namespace fedengine::cli

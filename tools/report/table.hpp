@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace fedengine::report {
+
+/// Cells of plain text under headings.
+struct Table {
+  struct Column {
+    std::string heading;
+    bool numeric = false;  ///< Aligned to the right.
+  };
+  std::vector<Column> columns;
+  std::vector<std::vector<std::string>> rows;
+};
+
+/// For a terminal: a line a row, in aligned columns.
+std::string to_text(const Table& table);
+
+}  // namespace fedengine::report
