@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/federated/device_rules.hpp>
 #include <fedengine/federated/federation.hpp>
@@ -9,8 +10,7 @@ namespace fedengine::federated {
 namespace {
 
 // Kernels trust these indices, and a caller may have filled in the task by hand.
-void check(const Task& task) {
-  const auto& [data, partition, architecture] = task;
+void check_indices(const datasets::Dataset& data, const datasets::Partition& partition) {
   if (data.inputs.shape() != Shape{data.size(), data.sample_shape.numel()}) {
     throw InputError(fmt::format("the data has {} labels for samples of shape {}, but inputs of {}",
                                  data.size(), data.sample_shape.str(), data.inputs.shape().str()));
@@ -27,12 +27,32 @@ void check(const Task& task) {
   check_below("training sample", partition.samples, data.size());
   check_below("test sample", partition.test, data.size());
   if (partition.ends.empty()) throw InputError("there is no client");
+  if (!partition.names.empty() && std::ssize(partition.names) != partition.clients()) {
+    throw InputError(fmt::format("there are {} clients, but {} names", partition.clients(),
+                                 partition.names.size()));
+  }
+  if (partition.ends.back() != std::ssize(partition.samples)) {
+    throw InputError(fmt::format("the clients hold {} of the {} training samples",
+                                 partition.ends.back(), partition.samples.size()));
+  }
   Index begin = 0;
   for (Index client = 0; client < partition.clients(); ++client) {
     const Index end = partition.ends[client];
-    if (std::exchange(begin, end) >= end || end > std::ssize(partition.samples)) {
+    if (std::exchange(begin, end) >= end) {
       throw InputError(fmt::format("client {} has no training samples", partition.name_of(client)));
     }
+  }
+}
+
+// Too few logits would otherwise show as a NaN loss, and be blamed on the learning rate.
+void check_model(const datasets::Dataset& data, const nn::Architecture& architecture) {
+  const NoGrad no_grad;
+  const auto model = build(architecture, architecture.widths);
+  model->eval();
+  const Tensor logits = model->forward(data.gather(Tensor::zeros({1}, {}, DType::int32)));
+  if (logits.shape() != Shape{1, data.classes}) {
+    throw InputError(fmt::format("model '{}' gives one sample {} logits, but there are {} classes",
+                                 architecture.name, logits.shape().str(), data.classes));
   }
 }
 
@@ -48,7 +68,8 @@ Federation::Federation(Settings settings, Task task, Device device)
       task_(std::move(task)),
       device_(device),
       threads_(settings_.threads > 0 ? settings_.threads : kernels::available_threads()) {
-  check(task_);
+  check_indices(task_.data, task_.partition);
+  check_model(task_.data, task_.architecture);
   const datasets::Partition& partition = task_.partition;
   if (settings_.clients_per_round > partition.clients()) {
     throw InputError(fmt::format("clients-per-round is {}, but there are only {} clients",
