@@ -104,6 +104,15 @@ inline Outcome run_all(Settings settings, Task task, Device device = {},
   return {std::move(metrics), experiment.weights(), experiment.model().widths};
 }
 
+/// What the task's model, at these widths and weights, makes of the int32 `samples`.
+inline Tensor logits(const Task& task, const nn::Widths& widths, const NamedTensors& weights,
+                     const Tensor& samples) {
+  const auto model = build(task.architecture, widths);
+  model->parameters().load(weights);
+  model->eval();
+  return model->forward(task.data.gather(samples)).detach();
+}
+
 /// The largest difference between corresponding elements. It is infinite if one of them is NaN or
 /// the shapes differ, so that no bound on it can then hold.
 inline double distance(const Tensor& a, const Tensor& b) {
