@@ -34,15 +34,14 @@ struct BackwardPass {
   Index client;
 };
 
-void forward_direct(const ForwardPass& pass);
 bool suits_winograd(const ConvShape& shape);
 void forward_winograd(const ForwardPass& pass);
-/// Without pooling.
+void backward_winograd(const BackwardPass& pass);
+
+// For any shape.
+void forward_direct(const ForwardPass& pass);
 void backward_dense(const BackwardPass& pass);
-/// With pooling.
-void backward_winners(const BackwardPass& pass);
-/// With pooling, for the weights alone.
-void backward_few_channels(const BackwardPass& pass);
+void backward_pooled(const BackwardPass& pass);
 
 /// The layout of a batch of images with the convolution's zero padding written out, so that kernels
 /// need no bounds checks. It may also have spare rows, columns and channels of zeros.
@@ -90,6 +89,16 @@ HWY_INLINE void store_pooled(const Vector (&window)[4], const ForwardPass& pass,
   winner = hn::IfThenElse(hn::RebindMask(integers, dead), hn::Set(integers, no_winner), winner);
   const hn::Rebind<std::uint8_t, Integers> bytes;
   store_some(hn::DemoteTo(bytes, winner), bytes, pass.winners + at, count);
+}
+
+HWY_INLINE hn::Vec<Integers> load_winners(const std::uint8_t* winners, Index count) {
+  return hn::PromoteTo(Integers(), load_some(hn::Rebind<std::uint8_t, Integers>(), winners, count));
+}
+
+/// The share of a window's gradient that goes to its pixel number `pixel`.
+HWY_INLINE Vector if_winner(hn::Vec<Integers> winners, int pixel, Vector gradient) {
+  return hn::IfThenElseZero(hn::RebindMask(Floats(), hn::Eq(winners, hn::Set(Integers(), pixel))),
+                            gradient);
 }
 
 HWY_INLINE void store_unpooled(Vector v, const ForwardPass& pass, Index at, Index count) {

@@ -36,9 +36,8 @@ void conv_backward(const ConvBackward& op) {
     const float* g = through_relu_and_bias(op.dy + at, has_relu ? op.y + at : nullptr, pixels,
                                            s.filters, room.data(), op.d_bias, client);
     if (op.dx == nullptr && op.d_weight.data == nullptr) continue;
-    const bool few_channels = op.dx == nullptr && s.channels <= 8;
-    const auto pooled_kernel = few_channels ? backward_few_channels : backward_winners;
-    const auto kernel = s.pooled() ? pooled_kernel : backward_dense;
+    const auto direct = s.pooled() ? backward_pooled : backward_dense;
+    const auto kernel = suits_winograd(s) ? backward_winograd : direct;
     kernel({s, op.x + client * x_size, op.weight.of(client), s.pooled() ? op.winners + at : nullptr,
             g, op.dx != nullptr ? op.dx + client * x_size : nullptr, op.d_weight, client});
   }

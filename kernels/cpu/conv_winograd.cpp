@@ -1,9 +1,10 @@
-// Winograd convolution (Lavin and Gray, 2016) for 3x3 and 5x5 filters. A 2x2 tile of outputs, which
-// is also a pooling window, takes 16 products a channel in place of 36, or 36 in place of 100:
+// Winograd convolution (Lavin and Gray, 2016) for 3x3 and 5x5 filters. A 4x4 tile of outputs takes
+// 36 products a channel in place of 144, or 64 in place of 400:
 //
-//     tile = A^T [ sum over channels of (G w G^T) * (B^T x B) ] A
+//     V = B x B^T    U = G w G^T    M = sum over channels of V * U    tile = A^T M A
 //
-// The sum is one matrix product for each point of the transformed tile.
+// The sum is one matrix product for each point of the transformed tile. The backward pass is the
+// gradient of those same steps.
 
 #include <fedengine/kernels/conv.hpp>
 #include <fedengine/kernels/cpu/targets.hpp>
@@ -13,235 +14,309 @@
 #include <hwy/foreach_target.h>
 
 #include <fedengine/kernels/cpu/conv-inl.hpp>
+#include <fedengine/kernels/cpu/winograd-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-using hn::Add;
-using hn::Mul;
-using hn::MulAdd;
-using hn::NegMulAdd;
-using hn::Sub;
+constexpr Index side = 4;
+// How much is transformed at a time, so that it stays in the second-level cache.
+constexpr Index forward_tiles = 20;
+constexpr Index forward_filters = 32;
+constexpr Index backward_tiles = 48;
 
-// The transforms along one axis, by evaluation at 0, 1, -1 and infinity.
-struct Size3 {
-  static constexpr int taps = 3;
-  static constexpr int points = 4;
-
-  static HWY_INLINE void filter(const Vector (&g)[3], Vector (&u)[4]) {
-    const Vector even = Add(g[0], g[2]);
-    u[0] = g[0];
-    u[1] = Mul(Add(even, g[1]), splat(0.5F));
-    u[2] = Mul(Sub(even, g[1]), splat(0.5F));
-    u[3] = g[2];
-  }
-  static HWY_INLINE void input(const Vector (&d)[4], Vector (&v)[4]) {
-    v[0] = Sub(d[0], d[2]);
-    v[1] = Add(d[1], d[2]);
-    v[2] = Sub(d[2], d[1]);
-    v[3] = Sub(d[1], d[3]);
-  }
-  static HWY_INLINE void output(const Vector (&m)[4], Vector (&y)[2]) {
-    y[0] = Add(m[0], Add(m[1], m[2]));
-    y[1] = Sub(Sub(m[1], m[2]), m[3]);
-  }
-};
-
-// At 0, 1, -1, 2, -2 and infinity.
-struct Size5 {
-  static constexpr int taps = 5;
-  static constexpr int points = 6;
-
-  static HWY_INLINE void filter(const Vector (&g)[5], Vector (&u)[6]) {
-    const Vector even1 = Add(Add(g[0], g[2]), g[4]);
-    const Vector odd1 = Add(g[1], g[3]);
-    const Vector even2 = MulAdd(splat(16), g[4], MulAdd(splat(4), g[2], g[0]));
-    const Vector odd2 = MulAdd(splat(4), g[3], g[1]);
-    u[0] = Mul(g[0], splat(0.25F));
-    u[1] = Mul(Add(even1, odd1), splat(-1.0F / 6));
-    u[2] = Mul(Sub(even1, odd1), splat(-1.0F / 6));
-    u[3] = Mul(MulAdd(splat(2), odd2, even2), splat(1.0F / 24));
-    u[4] = Mul(NegMulAdd(splat(2), odd2, even2), splat(1.0F / 24));
-    u[5] = g[4];
-  }
-  static HWY_INLINE void input(const Vector (&d)[6], Vector (&v)[6]) {
-    const Vector even1 = NegMulAdd(splat(4), d[2], d[4]);
-    const Vector odd1 = NegMulAdd(splat(4), d[1], d[3]);
-    const Vector even2 = Sub(d[4], d[2]);
-    const Vector odd2 = Sub(d[3], d[1]);
-    v[0] = MulAdd(splat(4), Sub(d[0], d[2]), even2);
-    v[1] = Add(even1, odd1);
-    v[2] = Sub(even1, odd1);
-    v[3] = MulAdd(splat(2), odd2, even2);
-    v[4] = NegMulAdd(splat(2), odd2, even2);
-    v[5] = NegMulAdd(splat(4), odd2, Sub(d[5], d[3]));
-  }
-  static HWY_INLINE void output(const Vector (&m)[6], Vector (&y)[2]) {
-    y[0] = Add(Add(m[0], Add(m[1], m[2])), Add(m[3], m[4]));
-    y[1] = MulAdd(splat(2), Sub(m[3], m[4]), Add(Sub(m[1], m[2]), m[5]));
-  }
-};
-
-// Transforms the square read(y, x) of In x In along both axes, into write(y, x, value).
-template <int In, int Out, void (*Transform)(const Vector (&)[In], Vector (&)[Out]), class Read,
-          class Write>
-HWY_INLINE void transform_square(const Read& read, const Write& write) {
-  Vector columns[Out][In];
-  FEDENGINE_UNROLL for (int y = 0; y < In; ++y) {
-    Vector in[In];
-    Vector out[Out];
-    FEDENGINE_UNROLL for (int x = 0; x < In; ++x) in[x] = read(y, x);
-    Transform(in, out);
-    FEDENGINE_UNROLL for (int x = 0; x < Out; ++x) columns[x][y] = out[x];
-  }
-  FEDENGINE_UNROLL for (int x = 0; x < Out; ++x) {
-    Vector out[Out];
-    Transform(columns[x], out);
-    FEDENGINE_UNROLL for (int y = 0; y < Out; ++y) write(y, x, out[y]);
-  }
+// The rows or columns of outputs that are used, in tiles.
+Index count_tiles(const ConvShape& s, Index y_size) {
+  return ceil_div(s.pooled() ? 2 * y_size : y_size, side);
 }
 
-template <class Size>
+// A matrix [rows, columns in whole vectors] for each point of a transformed tile.
+template <int Points>
+class Planes {
+ public:
+  Planes(Index rows, Index columns)
+      : row(round_up(columns, lanes)),
+        // A line more than they need, or the planes would compete for the same cache sets.
+        plane_(rows * row + 16),
+        data_(Points * Points * plane_) {}
+
+  float* plane(Index point) const { return data_.data() + point * plane_; }
+  template <class Float = float>
+  Square<Float> square(Index at_row, Index column) const {
+    return {data_.data() + at_row * row + column, Points * plane_, plane_};
+  }
+
+  const Index row;
+
+ private:
+  Index plane_;
+  Scratch<> data_;
+};
+
+// Where a batch's tiles lie. Those at the edges may hang over into the frame's spare pixels.
+struct Tiles {
+  explicit Tiles(const ConvShape& s)
+      : y_height(s.y_height()),
+        y_width(s.y_width()),
+        rows(count_tiles(s, y_height)),
+        columns(count_tiles(s, y_width)),
+        count(s.batch * rows * columns),
+        frame(s, s.channels,
+              std::max({side * rows - s.out_height(), side * columns - s.out_width(), Index{0}})) {}
+
+  Index origin(Index tile) const {
+    return tile / (rows * columns) * frame.image +
+           (tile / columns % rows * frame.row + tile % columns * frame.pixel) * side;
+  }
+
+  // Calls visit(row, column, pixel of y) for the tile's outputs, or the corners of its windows.
+  template <class Visit>
+  HWY_INLINE void for_each_output(Index tile, const Visit& visit) const {
+    const Index size = frame.shape.pooled() ? side / 2 : side;
+    const Index top = tile / columns % rows * size;
+    const Index left = tile % columns * size;
+    const Index first = (tile / (rows * columns) * y_height + top) * y_width + left;
+    const Index step = frame.shape.pooled() ? 2 : 1;
+    for (Index y = 0; y < std::min(size, y_height - top); ++y) {
+      for (Index x = 0; x < std::min(size, y_width - left); ++x) {
+        visit(y * step, x * step, first + y * y_width + x);
+      }
+    }
+  }
+
+  Index y_height, y_width, rows, columns, count;
+  Frame frame;
+};
+
+template <int Kernel>
 class Winograd {
  public:
-  explicit Winograd(const ForwardPass& pass)
-      : pass_(pass),
-        s_(pass.shape),
-        rows_(s_.pooled() ? s_.y_height() : ceil_div(s_.y_height(), 2)),
-        columns_(s_.pooled() ? s_.y_width() : ceil_div(s_.y_width(), 2)),
-        channels_(round_up(s_.channels, lanes)),
-        filters_(round_up(s_.filters, lanes)),
-        // One line more than it needs, or the planes would compete for the same cache sets.
-        plane_(s_.channels * filters_ + 16) {}
+  explicit Winograd(const ConvShape& shape) : s_(shape), tiles_(shape) {}
 
-  void run() const {
-    const Scratch<> u(area * plane_);
-    const Index vectors = filters_ / lanes;
-    parallel_ranges(vectors, vectors * s_.taps() * 16, [&](Index begin, Index end) {
-      for (Index j = begin; j < end; ++j) transform_filters(j * lanes, u.data());
+  void forward(const ForwardPass& pass) const {
+    const Matrices u(s_.channels, s_.filters);
+    const Index vectors = filter_vectors();
+    parallel_ranges(vectors, vectors * s_.channels * transform_work, [&](Index begin, Index end) {
+      for (Index j = begin; j < end; ++j) filters_in_lanes(pass.weight, j * lanes, u);
     });
+    const Scratch<> room(tiles_.frame.room());
+    const float* x = tiles_.frame.enter(pass.x, room.data());
 
-    // Half a tile may hang over the edge.
-    const bool overhangs = 2 * rows_ > s_.out_height() || 2 * columns_ > s_.out_width();
-    const Frame frame(s_, s_.channels, overhangs ? 1 : 0);
-    const Index tiles = s_.batch * rows_ * columns_;
-    const Scratch<> room(frame.room());
-    const Scratch<Index> origins(tiles);
-    const float* x = frame.enter(pass_.x, room.data());
-    frame.list_origins(rows_, columns_, 2, origins.data());
+    parallel_ranges(
+        ceil_div(tiles_.count, 2), product_work(tiles_.count), [&](Index begin, Index end) {
+          const Matrices v(forward_tiles, s_.channels);
+          const Matrices m(forward_tiles, forward_filters);
+          const Index last = std::min(tiles_.count, 2 * end);
+          for (Index first = 2 * begin, count = 0; first < last; first += count) {
+            count = next_piece(last - first, forward_tiles);
+            for (Index t = 0; t < count; ++t) transform_input(x, first + t, v, t);
+            for (Index filter = 0; filter < s_.filters; filter += forward_filters) {
+              const Index filters = std::min(forward_filters, vectors * lanes - filter);
+              for (Index p = 0; p < area; ++p) {
+                multiply({count, filters, s_.channels, v.plane(p), v.row, 1, u.plane(p) + filter,
+                          u.row, m.plane(p), m.row});
+              }
+              for (Index t = 0; t < count; ++t) {
+                for (Index j = 0; j < filters; j += lanes) {
+                  finish_tile(m.template square<const float>(t, j), pass, first + t, filter + j);
+                }
+              }
+            }
+          }
+        });
+  }
 
-    const Index work = tiles * area * s_.channels * vectors;
-    parallel_ranges(ceil_div(tiles, 6), work, [&](Index begin, Index end) {
-      constexpr Index chunk = 24;  // Its transformed tiles stay in the second-level cache.
-      const Scratch<> v(chunk * area * channels_);
-      const Scratch<> m(chunk * area * filters_);
-      const Index last = std::min(tiles, end * 6);
-      for (Index first = begin * 6; first < last; first += chunk) {
-        const Index count = std::min(chunk, last - first);
-        for (Index t = 0; t < count; ++t) {
-          transform_input(x + origins[first + t], frame, &v[t * area * channels_]);
+  void backward(const BackwardPass& pass) const {
+    const bool to_input = pass.dx != nullptr;
+    const bool to_weight = pass.d_weight.data != nullptr;
+    const Frame& frame = tiles_.frame;
+    const Index chunk = std::min(tiles_.count, backward_tiles);
+    const Scratch<> x_room(to_weight ? frame.room() : 0);
+    const Scratch<> dx_room(to_input ? frame.room() : 0);
+    const float* x = to_weight ? frame.enter(pass.x, x_room.data()) : nullptr;
+    float* dx = frame.is_plain() ? pass.dx : dx_room.data();
+
+    // To stay in the cache, dV takes V's place, and dU takes U's if there is only one chunk.
+    const Matrices u(s_.filters, s_.channels);
+    const Matrices dm(chunk, s_.filters);
+    const Matrices v(chunk, s_.channels);
+    const bool keeps_u = to_input && chunk < tiles_.count;
+    const Matrices own_du(keeps_u ? s_.filters : 0, s_.channels);
+    const Matrices& du = keeps_u ? own_du : u;
+    if (to_input) {
+      for_each_filter_vector([&](Index filter, Index c) {
+        transform<Apply<g>>(filter_square(pass.weight, filter, c), u.square(filter, c));
+      });
+    }
+
+    for (Index first = 0, count = 0; first < tiles_.count; first += count) {
+      count = next_piece(tiles_.count - first, chunk);
+      parallel_ranges(count, count * filter_vectors() * transform_work,
+                      [&](Index begin, Index end) {
+                        for (Index t = begin; t < end; ++t) {
+                          transform_gradient(pass, first + t, dm, t);
+                          if (to_weight) transform_input(x, first + t, v, t);
+                        }
+                      });
+      parallel_ranges(area, product_work(count), [&](Index begin, Index end) HWY_ATTR {
+        const Index columns = round_up(s_.channels, lanes);
+        const Scratch<> dv(count * columns);
+        for (Index p = begin; p < end; ++p) {
+          if (to_input)
+            multiply({count, columns, s_.filters, dm.plane(p), dm.row, 1, u.plane(p), u.row,
+                      dv.data(), columns});
+          if (to_weight)
+            multiply({s_.filters, columns, count, dm.plane(p), 1, dm.row, v.plane(p), v.row,
+                      du.plane(p), du.row, 1, first > 0});
+          if (to_input) copy(dv.data(), v.plane(p), count * columns);
         }
-        for (Index point = 0; point < area; ++point) {
-          multiply({count, filters_, s_.channels, &v[point * channels_], area * channels_, 1,
-                    &u[point * plane_], filters_, &m[point * filters_], area * filters_});
-        }
-        for (Index t = 0; t < count; ++t) transform_output(&m[t * area * filters_], first + t);
-      }
+      });
+      if (to_input) add_input_gradients(v, first, count, dx, pass.dx);
+    }
+
+    if (!to_weight) return;
+    const GradientTarget& target = pass.d_weight;
+    for_each_filter_vector([&](Index filter, Index c) {
+      transform<ApplyTransposed<g>>(du.template square<const float>(filter, c),
+                                    filter_square(target.of(pass.client), filter, c),
+                                    target.scale_of(pass.client), target.accumulate);
     });
   }
 
  private:
-  static constexpr int points = Size::points;
+  static constexpr int points = side + Kernel - 1;
   static constexpr Index area = Index{points} * points;
+  static constexpr Index transform_work = 10 * area;
+  static constexpr auto a = evaluation<points, side>(false);
+  static constexpr auto g = evaluation<points, Kernel>(true);
+  static constexpr auto b = interpolation<points>();
+  using Matrices = Planes<points>;
 
-  // One vector of filters into u [area, channels, filters].
-  void transform_filters(Index filter, float* u) const {
-    const Scratch<> panel(s_.taps() * lanes);
-    transpose(pass_.weight + filter * s_.taps(), s_.taps(), std::min(lanes, s_.filters - filter),
-              s_.taps(), panel.data(), lanes, lanes);
-    const Index tap = s_.channels * lanes;
-    const Index plane = plane_;
-    for (Index c = 0; c < s_.channels; ++c) {
-      const float* from = &panel[c * lanes];
-      float* to = u + c * filters_ + filter;
-      transform_square<Size::taps, points, Size::filter>(
-          [=](int y, int x) HWY_ATTR { return load(from + (y * Size::taps + x) * tap); },
-          [=](int y, int x, Vector value)
-              HWY_ATTR { store(value, to + (y * points + x) * plane); });
-    }
+  Index filter_vectors() const { return ceil_div(s_.filters, lanes); }
+  Index product_work(Index tiles) const { return tiles * area * s_.channels * filter_vectors(); }
+
+  template <class Float>
+  Square<Float> filter_square(Float* weight, Index filter, Index c) const {
+    return {weight + filter * s_.taps() + c, Kernel * s_.channels, s_.channels, s_.channels - c};
   }
 
-  // One tile into v [area, channels].
-  void transform_input(const float* origin, const Frame& frame, float* v) const {
-    const Index row = frame.row;
-    const Index pixel = frame.pixel;
-    const Index channels = channels_;
-    const auto transform = [=](Index c, Index count) HWY_ATTR __attribute__((always_inline)) {
-      transform_square<points, points, Size::input>(
-          [=](int y, int x) HWY_ATTR { return load(origin + y * row + x * pixel + c, count); },
-          [=](int y, int x, Vector value)
-              HWY_ATTR { store(value, v + (y * points + x) * channels + c); });
-    };
-    Index c = 0;
-    for (; c + lanes <= pixel; c += lanes) transform(c, lanes);
-    if (c < pixel) transform(c, pixel - c);
+  template <class Float>
+  Square<Float> input_square(Float* origin, Index c) const {
+    return {origin + c, tiles_.frame.row, s_.channels, s_.channels - c};
   }
 
-  // From m [area, filters] to y.
-  void transform_output(const float* m, Index tile) const {
-    const Index filters = filters_;
-    for (Index j = 0; j < filters; j += lanes) {
-      const Vector bias = load(pass_.bias + j);
-      Vector window[4];
-      transform_square<points, 2, Size::output>(
-          [=](int y, int x) HWY_ATTR { return load(m + (y * points + x) * filters + j); },
-          [&](int y, int x, Vector value) HWY_ATTR { window[2 * y + x] = Add(value, bias); });
-      if (s_.pooled()) {
-        store_pooled(window, pass_, tile * s_.filters + j, s_.filters - j);
-      } else {
-        store_tile(window, tile, j);
+  template <class Visit>
+  void for_each_filter_vector(const Visit& visit) const {
+    parallel_ranges(s_.filters, filter_vectors() * s_.channels * transform_work,
+                    [&](Index begin, Index end) {
+                      for (Index filter = begin; filter < end; ++filter) {
+                        for (Index c = 0; c < s_.channels; c += lanes) visit(filter, c);
+                      }
+                    });
+  }
+
+  // One vector of filters into U [channels, filters].
+  void filters_in_lanes(const float* weight, Index filter, const Matrices& u) const {
+    constexpr Index tap = lanes * lanes + 16;
+    alignas(64) float turned[Kernel * Kernel * tap];
+    for (Index first = 0; first < s_.channels; first += lanes) {
+      const Index channels = std::min(lanes, s_.channels - first);
+      for (Index k = 0; k < Kernel * Kernel; ++k) {
+        transpose(weight + filter * s_.taps() + k * s_.channels + first, s_.taps(),
+                  std::min(lanes, s_.filters - filter), channels, turned + k * tap, lanes, lanes);
+      }
+      for (Index c = 0; c < channels; ++c) {
+        transform<Apply<g>>({turned + c * lanes, Kernel * tap, tap}, u.square(first + c, filter));
       }
     }
   }
 
-  HWY_INLINE void store_tile(const Vector (&window)[4], Index tile, Index filter) const {
-    const Index height = height_;
-    const Index width = width_;
-    const Index image = tile / (rows_ * columns_);
-    FEDENGINE_UNROLL for (int i = 0; i < 4; ++i) {
-      const Index y = tile / columns_ % rows_ * 2 + i / 2;
-      const Index x = tile % columns_ * 2 + i % 2;
-      if (y >= height || x >= width) continue;
-      store_unpooled(window[i], pass_, ((image * height + y) * width + x) * s_.filters + filter,
-                     s_.filters - filter);
+  void transform_input(const float* x, Index tile, const Matrices& v, Index row) const {
+    const float* origin = x + tiles_.origin(tile);
+    for (Index c = 0; c < s_.channels; c += lanes)
+      transform<Apply<b>>(input_square(origin, c), v.square(row, c));
+  }
+
+  void finish_tile(const Square<const float>& m, const ForwardPass& pass, Index tile,
+                   Index filter) const {
+    alignas(64) float out[side][side][lanes];
+    transform<ApplyTransposed<a>>(m, {&out[0][0][0], side * lanes, lanes});
+    const Vector bias = load(pass.bias + filter);
+    const auto at = [&](Index y, Index x) HWY_ATTR { return hn::Add(load(out[y][x]), bias); };
+    tiles_.for_each_output(tile, [&](Index y, Index x, Index pixel) HWY_ATTR {
+      if (s_.pooled()) {
+        store_pooled({at(y, x), at(y, x + 1), at(y + 1, x), at(y + 1, x + 1)}, pass,
+                     pixel * s_.filters + filter, s_.filters - filter);
+      } else {
+        store_unpooled(at(y, x), pass, pixel * s_.filters + filter, s_.filters - filter);
+      }
+    });
+  }
+
+  void transform_gradient(const BackwardPass& pass, Index tile, const Matrices& dm,
+                          Index row) const {
+    for (Index filter = 0; filter < s_.filters; filter += lanes) {
+      alignas(64) float in[side][side][lanes];
+      FEDENGINE_UNROLL for (Index i = 0; i < side * side; ++i)
+          store(zero(), in[i / side][i % side]);
+      tiles_.for_each_output(tile, [&](Index y, Index x, Index pixel) HWY_ATTR {
+        const Index at = pixel * s_.filters + filter;
+        const Vector gradient = load(pass.g + at, s_.filters - filter);
+        if (!s_.pooled()) return store(gradient, in[y][x]);
+        const auto winners = load_winners(pass.winners + at, s_.filters - filter);
+        FEDENGINE_UNROLL for (int i = 0; i < 4; ++i)
+            store(if_winner(winners, i, gradient), in[y + i / 2][x + i % 2]);
+      });
+      transform<Apply<a>>({&in[0][0][0], side * lanes, lanes}, dm.square(row, filter));
     }
   }
 
-  const ForwardPass& pass_;
+  // Neighbouring tiles overlap, so threads share out whole images.
+  void add_input_gradients(const Matrices& dv, Index first, Index count, float* framed,
+                           float* dx) const {
+    const Frame& frame = tiles_.frame;
+    const Index per_image = tiles_.rows * tiles_.columns;
+    const Index first_image = first / per_image;
+    const Index work = count * ceil_div(s_.channels, lanes) * transform_work;
+    parallel_ranges(
+        ceil_div(first + count, per_image) - first_image, work, [&](Index begin, Index end) {
+          const Index last = std::min(first + count, (first_image + end) * per_image);
+          for (Index tile = std::max(first, (first_image + begin) * per_image); tile < last;
+               ++tile) {
+            float* origin = framed + tiles_.origin(tile);
+            if (tile % per_image == 0) std::fill_n(origin, frame.image, 0.0F);
+            for (Index c = 0; c < s_.channels; c += lanes) {
+              transform<ApplyTransposed<b>>(dv.template square<const float>(tile - first, c),
+                                            input_square(origin, c), 1, true);
+            }
+            if ((tile + 1) % per_image == 0) frame.leave(framed, dx, tile / per_image);
+          }
+        });
+  }
+
   const ConvShape& s_;
-  Index rows_, columns_;      // Of tiles in an image.
-  Index channels_, filters_;  // In whole vectors.
-  Index plane_;
-  Index height_ = s_.y_height();
-  Index width_ = s_.y_width();
+  Tiles tiles_;
 };
 
 }  // namespace
 
-// The transforms only pay when there are enough channels, filters and tiles to share them.
+// The transforms only pay when there are enough channels, filters and full tiles to share them.
 bool suits_winograd(const ConvShape& s) {
   return s.stride == 1 && s.kernel_height == s.kernel_width &&
          (s.kernel_width == 3 || s.kernel_width == 5) && s.channels >= 12 && s.filters >= 16 &&
-         s.batch * (s.out_height() / 2) * (s.out_width() / 2) >= 16;
+         std::min(s.out_height(), s.out_width()) >= 3 &&
+         s.batch * s.out_height() * s.out_width() >= 128;
 }
 
 void forward_winograd(const ForwardPass& pass) {
-  if (pass.shape.kernel_width == 3) {
-    Winograd<Size3>(pass).run();
-  } else {
-    Winograd<Size5>(pass).run();
-  }
+  if (pass.shape.kernel_width == 3) return Winograd<3>(pass.shape).forward(pass);
+  Winograd<5>(pass.shape).forward(pass);
+}
+
+void backward_winograd(const BackwardPass& pass) {
+  if (pass.shape.kernel_width == 3) return Winograd<3>(pass.shape).backward(pass);
+  Winograd<5>(pass.shape).backward(pass);
 }
 
 }  // namespace fedengine::kernels::cpu::HWY_NAMESPACE

@@ -1,13 +1,12 @@
-// The weight gradient behind max pooling for a first layer, whose few channels cannot fill a
-// vector. So the lanes are filters, each with its own winner. The four pixels that a tap sees
-// across a window are stored side by side, and one shuffle gives each lane the pixel under its
-// winner.
+// The backward pass behind max pooling, where only one output in four has a gradient. For the
+// weights, each lane is a filter with its own winner. The four pixels that a tap sees across a
+// window are stored side by side, and one shuffle gives each lane the pixel under its winner.
 
 #include <fedengine/kernels/conv.hpp>
 #include <fedengine/kernels/cpu/targets.hpp>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/conv_few_channels.cpp"
+#define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/conv_pooled_backward.cpp"
 #include <hwy/foreach_target.h>
 
 #include <fedengine/kernels/cpu/conv-inl.hpp>
@@ -64,7 +63,6 @@ struct Image {
 template <int Vectors>
 HWY_NOINLINE void add_tile(const Image& image, const Index* taps, Index filter, float* totals,
                            Index row) {
-  const hn::Rebind<std::uint8_t, Integers> bytes;
   const float* quads[tile_taps];
   Vector sums[tile_taps][Vectors];
   FEDENGINE_UNROLL for (int i = 0; i < tile_taps; ++i) {
@@ -80,7 +78,7 @@ HWY_NOINLINE void add_tile(const Image& image, const Index* taps, Index filter, 
       const Index count = j + 1 < Vectors ? lanes : image.filters - filter - j * lanes;
       g[j] = load(image.g + at, count);
       // Where there is no winner g is zero, and any pixel will do.
-      const Choice winner = hn::PromoteTo(Integers(), load_some(bytes, image.winners + at, count));
+      const Choice winner = load_winners(image.winners + at, count);
       choice[j] = choice_of(hn::And(winner, hn::Set(Integers(), 3)));
     }
     const Index origin = 4 * image.origins[window];
@@ -97,9 +95,7 @@ HWY_NOINLINE void add_tile(const Image& image, const Index* taps, Index filter, 
   }
 }
 
-}  // namespace
-
-void backward_few_channels(const BackwardPass& pass) {
+void weight_gradient(const BackwardPass& pass) {
   const ConvShape& s = pass.shape;
   const Frame frame(s, s.channels);
   const Index windows = s.y_height() * s.y_width();
@@ -144,6 +140,40 @@ void backward_few_channels(const BackwardPass& pass) {
   const Scratch<> by_filter(s.filters * s.taps());
   transpose(totals.data(), row, s.taps(), s.filters, by_filter.data(), s.taps(), s.taps());
   put(by_filter.data(), s.filters * s.taps(), pass.d_weight, pass.client, 0);
+}
+
+// Writes out the gradient from before the pooling, zeros and all, and goes on as if there were
+// none.
+void input_gradient(const BackwardPass& pass) {
+  ConvShape s = pass.shape;
+  const Index height = s.y_height();
+  const Index width = s.y_width();
+  s.epilogue = Epilogue::none;
+  const Index row = s.out_width() * s.filters;
+  const Index image = s.out_height() * row;
+  const Scratch<> g(s.batch * image);
+  std::fill_n(g.data(), image == 4 * height * width * s.filters ? 0 : s.batch * image, 0.0F);
+  for (Index line = 0, at = 0; line < s.batch * height; ++line) {
+    float* to = &g[line / height * image + line % height * 2 * row];
+    for (Index x = 0; x < width; ++x, at += s.filters, to += 2 * s.filters) {
+      for (Index f = 0; f < s.filters; f += lanes) {
+        const Index count = s.filters - f;
+        const Vector gradient = load(pass.g + at + f, count);
+        const Choice winners = load_winners(pass.winners + at + f, count);
+        FEDENGINE_UNROLL for (int i = 0; i < 4; ++i) {
+          store(if_winner(winners, i, gradient), to + i / 2 * row + i % 2 * s.filters + f, count);
+        }
+      }
+    }
+  }
+  backward_dense({s, pass.x, pass.weight, nullptr, g.data(), pass.dx, {}, pass.client});
+}
+
+}  // namespace
+
+void backward_pooled(const BackwardPass& pass) {
+  if (pass.dx != nullptr) input_gradient(pass);
+  if (pass.d_weight.data != nullptr) weight_gradient(pass);
 }
 
 }  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
