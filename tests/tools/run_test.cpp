@@ -302,7 +302,7 @@ TEST_CASE("compare is run, over every combination") {
                                  "4-moon-seed-1", "config.toml", "report.html"});
   const Words lines = split(outcome.out, '\n');
   REQUIRE(lines.size() == 7);
-  CHECK(lines[0].starts_with("algorithm  seed  rounds  last accuracy  best accuracy"));
+  CHECK(lines[0].starts_with("algorithm  seed  rounds run  last accuracy  best accuracy"));
   CHECK(lines[4].starts_with("moon       1"));
   CHECK(lines[6] == "Report: all/report.html");
 

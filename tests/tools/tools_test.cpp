@@ -82,11 +82,36 @@ TEST_CASE("check covers each instruction set, and never passes on no cases") {
   CHECK(box.shell("fedengine check --device cpu --only nothing-at-all").code == 2);
 }
 
+// Hidden because it needs Python. CMake runs it where there is one.
+TEST_CASE("gpu-check passes a right device, and goes on past a wrong one", "[.gpu-check]") {
+  const Sandbox box;
+  // A "GPU" that is the CPU with whole cohorts, and a rate that is 5% off under one algorithm.
+  box.write("bin/fedengine", R"sh(#!/bin/sh
+case "$*" in
+  *"--algorithm feddyn"*"--device cuda"*) exec fedengine "$@" --device cpu --lr 0.021 ;;
+  *"--device cuda"*) exec fedengine "$@" --device cpu --cohort-width 4 ;;
+esac
+exec fedengine "$@"
+)sh");
+  const Outcome outcome =
+      box.shell("chmod +x bin/fedengine; " + report::shell_quote(FEDENGINE_SOURCE) +
+                "/tools/gpu-check --bin bin --stages rounds,repeat");
+  INFO(outcome.out << outcome.err);
+  CHECK(outcome.code == 1);
+  CHECK_THAT(outcome.out, ContainsSubstring("\n2 of ") && ContainsSubstring("equal bytes"));
+  for (const std::string& line : split(outcome.out, '\n')) {
+    if (!line.starts_with("rounds")) continue;
+    CHECK((line.find("FAILED") == std::string::npos) == (line.find("feddyn") == std::string::npos));
+  }
+  CHECK_THAT(box.read("gpu-check.json"), ContainsSubstring(R"("passed": false)"));
+}
+
 TEST_CASE("ticks are round numbers") {
   CHECK(labels(Scale::linear(0, 3, 1)) == Words{"0", "1", "2", "3"});
   CHECK(labels(Scale::linear(0, 0, 1)) == Words{"0", "1"});
   CHECK(labels(Scale::linear(0, 2000, 1)) == Words{"0", "500", "1000", "1500", "2000"});
   CHECK(labels(Scale::linear(0.3, 0.7)) == Words{"0.3", "0.4", "0.5", "0.6", "0.7"});
+  CHECK(labels(Scale::linear(2.3, 2.3)) == Words{"0.0", "0.5", "1.0", "1.5", "2.0", "2.5"});
   CHECK(labels(Scale::logarithmic(0.02, 30)) == Words{"0.01", "0.1", "1", "10", "100"});
   CHECK_THAT(Scale::logarithmic(0.02, 30).position(1), WithinAbs(0.5, 1e-12));
 }
@@ -124,6 +149,17 @@ TEST_CASE("curves skip unscored rounds, but count their cost") {
   CHECK(xs(3) == std::vector<double>{0, 20, 65});
   CHECK(xs(4) == std::vector<double>{0, 4, 12});
   CHECK(charts[0].series[0].points[1].y == 75);
+}
+
+TEST_CASE("a chart of a long run stays small, and keeps a lone spike") {
+  report::Chart chart{.series = {{}}};
+  for (int x = 0; x <= 100'000; ++x) {
+    chart.series[0].points.push_back({static_cast<double>(x), x == 50'000 ? 1.0 : 0.0});
+  }
+  const std::string svg = report::to_svg(chart);
+  CHECK(svg.size() < 20'000);
+  // Half-way along the top of the plotting area.
+  CHECK_THAT(svg, ContainsSubstring(" 292.0,40.0 ") && ContainsSubstring("smoothed"));
 }
 
 TEST_CASE("a report is self-contained, and users' text stays text") {

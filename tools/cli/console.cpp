@@ -66,18 +66,16 @@ void StatusLine::show(std::string_view what, double fraction, std::string_view d
   last_shown_ = now;
 
   fraction = std::clamp(fraction, 0.0, 1.0);
-  const std::string rest =
-      fmt::format("{:.0f}%{}{}{}", std::floor(100 * fraction),
-                  time_left(std::chrono::duration<double>(now - start_).count(), fraction),
-                  detail.empty() ? "" : ", ", detail);
+  const std::string rest = (detail.empty() ? "" : fmt::format(", {}", detail)) +
+                           time_left(std::chrono::duration<double>(now - start_).count(), fraction);
   if (!terminal) {
-    print_notice(fmt::format("{}: {}", what, rest));
+    print_notice(std::string(what) + rest);
     return;
   }
   constexpr int bar_width = 12;
   const std::string bar(static_cast<std::size_t>(fraction * bar_width), '#');
   // A line that wrapped could not be redrawn.
-  replace_status(report::printable(fmt::format("{} [{:.<{}}] {}", what, bar, bar_width, rest))
+  replace_status(report::printable(fmt::format("[{:.<{}}] {}{}", bar, bar_width, what, rest))
                      .substr(0, terminal_columns() - 1));
 }
 

@@ -22,7 +22,7 @@ class StatusLine {
   StatusLine& operator=(const StatusLine&) = delete;
   ~StatusLine();
 
-  /// Shows `what`, a bar at `fraction` (0 to 1), the time left and `detail`.
+  /// Shows a bar at `fraction` (0 to 1), `what`, `detail` and the time left.
   void show(std::string_view what, double fraction, std::string_view detail);
 
  private:

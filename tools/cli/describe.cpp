@@ -42,12 +42,14 @@ std::string repeat_command(const Plan& plan, const std::filesystem::path& folder
     if (values.size() > 1 && std::ranges::count(list, ',') >= std::ssize(values)) {
       return start + " --config " + report::shell_quote(absolute(folder / config_name).string());
     }
-    command += " --" + option.name;
+    std::string words = " --" + option.name;
     if (option.kind != Option::Kind::flag) {
-      command += " " + report::shell_quote(list);
+      words += " " + report::shell_quote(list);
     } else if (list != "true") {
-      command += "=" + list;
+      words += "=" + list;
     }
+    const std::size_t column = command.size() - (command.rfind('\n') + 1);
+    command += (column + words.size() > 100 ? " \\\n   " : "") + words;
   }
   return command;
 }

@@ -43,9 +43,9 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config) {
   const datasets::Dataset& data = dataset(config);
   datasets::Partition partition = datasets::split(data, config.partition, config.clients,
                                                   Random(config.settings.seed).fork("partition"));
-  note(fmt::format("Data: {}, {} classes; {} clients with {} samples of shape {}; {} test samples",
-                   data.name, data.classes, partition.clients(), partition.samples.size(),
-                   data.sample_shape.str(), partition.test.size()));
+  note(fmt::format("Data: {}; {} training samples among {} clients, {} test samples, {} classes",
+                   data.name, partition.samples.size(), partition.clients(), partition.test.size(),
+                   data.classes));
   return experiment(config, data, std::move(partition));
 }
 

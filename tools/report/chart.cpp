@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <span>
 
 #include <fedengine/tools/report/chart.hpp>
 #include <fedengine/tools/report/scale.hpp>
@@ -75,41 +76,68 @@ std::string draw_axes(const Chart& chart, const Scale& x_scale, const Scale& y_s
                      grid, left, top, bottom, right, labels);
 }
 
-// Of the points in one column of pixels only the extremes show, so a long run needs no more.
-std::vector<Point> thin(const std::vector<Point>& pixels) {
+// The points in runs that each span less than `columns` pixels.
+std::vector<std::span<const Point>> slices(std::span<const Point> pixels, double columns) {
+  std::vector<std::span<const Point>> all;
+  while (!pixels.empty()) {
+    const auto end = std::ranges::lower_bound(pixels, pixels.front().x + columns, {}, &Point::x);
+    all.emplace_back(pixels.begin(), end);
+    pixels = pixels.subspan(all.back().size());
+  }
+  return all;
+}
+
+// Of the points in one column of pixels only the extremes show.
+std::vector<Point> extremes(std::span<const Point> pixels) {
   std::vector<Point> kept;
-  for (auto first = pixels.begin(); first != pixels.end();) {
-    const auto last = std::find_if(first, pixels.end(),
-                                   [&](const Point& next) { return next.x >= first->x + 1; });
-    const auto [low, high] = std::ranges::minmax_element(first, last, {}, &Point::y);
-    for (auto point = first; point != last; ++point) {
-      const bool is_end = point == pixels.begin() || point + 1 == pixels.end();
-      if (point == low || point == high || is_end) kept.push_back(*point);
-    }
-    first = last;
+  for (const std::span<const Point> slice : slices(pixels, 1)) {
+    const auto [low, high] = std::ranges::minmax_element(slice, {}, &Point::y);
+    kept.insert(kept.end(), {*std::min(low, high), *std::max(low, high)});
   }
   return kept;
 }
 
-std::string draw_series(const Series& series, std::size_t index, const Scale& x_scale,
+std::vector<Point> smoothed(std::span<const Point> pixels) {
+  std::vector<Point> means{pixels.front()};
+  for (const std::span<const Point> slice : slices(pixels, 5)) {
+    Point& mean = means.emplace_back(Point{0, 0});
+    for (const auto& [x, y] : slice) {
+      mean.x += x / static_cast<double>(slice.size());
+      mean.y += y / static_cast<double>(slice.size());
+    }
+  }
+  return means;
+}
+
+std::string polyline(const std::vector<Point>& pixels, const std::string& attributes) {
+  std::string points;
+  for (const auto& [x, y] : pixels) points += fmt::format("{:.1f},{:.1f} ", x, y);
+  return fmt::format(R"(<polyline points="{}" fill="none" {}/>)", points, attributes);
+}
+
+bool is_dense(const Series& series) { return series.points.size() > 300; }
+
+std::string draw_series(const Chart& chart, std::size_t index, const Scale& x_scale,
                         const Scale& y_scale) {
+  const Series& series = chart.series[index];
+  const char* const colour = colours[index % colours.size()];
   std::vector<Point> pixels;
   pixels.reserve(series.points.size());
-  for (const auto& [x, y] : series.points)
+  for (const auto& [x, y] : series.points) {
     pixels.push_back({pixel_x(x_scale, x), pixel_y(y_scale, y)});
-
-  std::string line;
-  std::string dots;
-  for (const auto& [x, y] : thin(pixels)) {
-    line += fmt::format("{:.1f},{:.1f} ", x, y);
-    if (pixels.size() <= 25)
-      dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.6"/>)", x, y);
   }
-  return fmt::format(R"(<g class="series s{}" fill="{}"><title>{}</title>)"
-                     R"(<polyline points="{}" fill="none" stroke-width="{}" {}/>{}</g>)"
-                     "\n",
-                     index, colours[index % colours.size()], escape_markup(series.label), line,
-                     pixels.size() > 300 ? 1.1 : 1.8, pen(index), dots);
+
+  std::string svg = fmt::format(R"(<g class="series s{}" fill="{}"><title>{}</title>)", index,
+                                colour, escape_markup(series.label));
+  if (is_dense(series)) {
+    svg += polyline(extremes(pixels), fmt::format(R"(stroke="{}" opacity="0.18")", colour));
+    pixels = smoothed(pixels);
+  } else if (pixels.size() == 1 || (pixels.size() <= 25 && chart.series.size() <= colours.size())) {
+    for (const auto& [x, y] : pixels) {
+      svg += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.6"/>)", x, y);
+    }
+  }
+  return svg + polyline(pixels, R"(stroke-width="1.8" )" + pen(index)) + "</g>\n";
 }
 
 }  // namespace
@@ -122,8 +150,12 @@ std::string to_svg(const Chart& chart) {
 )",
       width, height, escape_markup(chart.title), left);
   svg += draw_axes(chart, x_scale, y_scale);
+  if (std::ranges::any_of(chart.series, is_dense)) {
+    svg += fmt::format(R"(<text x="{}" y="22" text-anchor="end" fill="#6b727c">smoothed</text>)",
+                       right);
+  }
   for (std::size_t i = 0; i < chart.series.size(); ++i) {
-    svg += draw_series(chart.series[i], i, x_scale, y_scale);
+    svg += draw_series(chart, i, x_scale, y_scale);
   }
   return svg + "</svg>\n";
 }

@@ -24,7 +24,8 @@ struct Chart {
   bool logarithmic_y = false;  ///< Every y must then be positive.
 };
 
-/// An <svg> element that needs no style sheet. Series i has the classes "series" and "s<i>".
+/// An <svg> element that needs no style sheet. Series i has the classes "series" and "s<i>". One
+/// with hundreds of points is drawn faintly, under a smoothed line.
 std::string to_svg(const Chart& chart);
 
 /// A short stretch of series `index`'s line, as an <svg> element for a legend.

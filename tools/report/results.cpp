@@ -56,7 +56,7 @@ Table summary_table(const std::vector<RunResult>& runs) {
   Table table;
   if (runs.empty()) return table;
   for (const Setting& setting : runs.front().identity) table.columns.push_back({setting.name});
-  for (const char* heading : {"rounds", "last accuracy", "best accuracy", "best round",
+  for (const char* heading : {"rounds run", "last accuracy", "best accuracy", "best round",
                               "training time", "sent up", "sent down"}) {
     table.columns.push_back({heading, true});
   }

@@ -23,10 +23,9 @@ double round_step(double least) {
 }  // namespace
 
 Scale Scale::linear(double low, double high, double least_step) {
-  // A flat line gets some room, and not an axis that magnifies its last digits.
-  const double least_span = high == 0 ? 1 : std::abs(high) / 100;
-  const double step =
-      round_step(std::max(std::max(high - low, least_span) / most_steps, least_step));
+  // A flat line is shown against zero, and not on an axis that magnifies its last digits.
+  if (high - low <= std::abs(high) / 500) low = std::min(low, 0.0);
+  const double step = round_step(std::max((high > low ? high - low : 1) / most_steps, least_step));
   const long first = std::lround(std::floor(low / step + slack));
   const long last = std::max(first + 1, std::lround(std::ceil(high / step - slack)));
   const int decimals = std::max(0, -static_cast<int>(std::floor(std::log10(step) + slack)));
@@ -36,7 +35,7 @@ Scale Scale::linear(double low, double high, double least_step) {
     const double value = static_cast<double>(i) * step;
     const bool plain = decimals <= 4 && std::abs(high) < 1e6;
     scale.ticks_.push_back(
-        {value, plain ? fmt::format("{:.{}f}", value, decimals) : fmt::format("{:.4g}", value)});
+        {value, plain ? fmt::format("{:.{}f}", value, decimals) : fmt::format("{:.5g}", value)});
   }
   return scale;
 }
