@@ -3,6 +3,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -22,6 +23,14 @@ namespace fedengine {
 
 class Inputs;
 using Backward = std::function<void(const Tensor& gradient, const Inputs& inputs)>;
+
+/// A weight's gradient that has not been multiplied out. A dense layer's is the product of two thin
+/// matrices, and an optimiser can clip and apply it for far less than it costs to store it.
+struct DeferredGradient {
+  std::function<Tensor()> squared_norms;  ///< [clients, 1]
+  /// weight += scale[client] * gradient
+  std::function<void(const Tensor& scale)> add_to_weight;
+};
 
 /// A tensor's place on the tape. A leaf, such as a weight, was computed by no op.
 struct Node {
@@ -43,8 +52,12 @@ struct Node {
   // For leaves alone.
   Tensor value;
   Tensor buffer;         ///< Where the gradient is kept, laid out like the value.
-  Tensor step;           ///< If set, ops may add step[client] * gradient to the value instead.
   bool aliased = false;  ///< Some op may read the value without the tape knowing.
+
+  // What Optimizer::minimize() lets a leaf's only user do instead of storing its gradient.
+  Tensor step;  ///< If set: add step[client] * gradient to the value.
+  bool may_defer = false;
+  std::optional<DeferredGradient> deferred;
 };
 
 /// Where a kernel is to put an input's gradient g:
@@ -68,6 +81,14 @@ class Inputs {
   /// For a kernel that writes a weight's gradient where it belongs, laid out like `weight`. That
   /// may be the weight itself (see Node::step), so the op must not read the weight afterwards.
   Destination destination(std::size_t input, const Tensor& weight) const;
+
+  /// Whether a weight's gradient may be handed to defer() instead.
+  bool can_defer(std::size_t input) const {
+    return wants(input) && node_.inputs[input]->may_defer && node_.inputs[input]->uses == 1;
+  }
+  void defer(std::size_t input, DeferredGradient gradient) const {
+    node_.inputs[input]->deferred = std::move(gradient);
+  }
 
  private:
   const Node& node_;

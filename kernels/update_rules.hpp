@@ -41,8 +41,8 @@ struct MomentumStep {
 struct ProximalStep {
   static constexpr std::string_view name = "proximal_step";
   float weight_decay;
-  FEDENGINE_PORTABLE void operator()(float& w, float g, float clip, float rate, float strength,
-                                     float centre) const {
+  FEDENGINE_PORTABLE void operator()(float& w, float centre, float g, float clip, float rate,
+                                     float strength) const {
     w -= rate * (clip * g + strength * (w - centre) + weight_decay * w);
   }
 };

@@ -12,7 +12,8 @@ Optimizer::Optimizer(Parameters& parameters, float lr, float clip)
       gradients_(parameters.gradients()),
       rates_(Tensor::full({parameters.capacity()}, lr, parameters.device())),
       clip_(clip),
-      clip_factors_(Tensor::full({parameters.capacity()}, 1, parameters.device())) {}
+      clip_factors_(Tensor::full({parameters.capacity()}, 1, parameters.device())),
+      zero_(Tensor::zeros({}, parameters.device())) {}
 
 void Optimizer::zero_grad() {
   check_not_moved();
@@ -24,15 +25,37 @@ void Optimizer::step() {
   const std::vector<Span> spans = spans_with_gradient();
   if (clip_ > 0 && !spans.empty()) measure_clip(spans);
   for (const Span& span : spans) {
-    update(span, span.of(parameters_.values()), span.of(gradients_), span.each(clip_factors_),
-           span.each(rates_));
+    const Tensor clip = span.each(clip_factors_);
+    const Tensor rate = span.each(rates_);
+    const Tensor g = span.deferred != nullptr ? zero_ : span.of(gradients_);
+    update(span, span.of(parameters_.values()), g, clip, rate);
+    if (span.deferred != nullptr) span.deferred->add_to_weight(-(rate * clip));
   }
 }
 
 void Optimizer::minimize(const Tensor& loss) {
   zero_grad();
-  loss.backward();
-  step();
+  const NoGrad no_grad;
+  offer(fusion());
+  try {
+    loss.backward();
+    step();
+  } catch (...) {
+    offer(Fusion::none);
+    throw;
+  }
+  offer(Fusion::none);
+}
+
+void Optimizer::offer(Fusion fusion) const {
+  const Tensor steps = fusion == Fusion::plain ? -rates_ : Tensor();
+  for (const Parameter& parameter : parameters_.list()) {
+    if (!parameter.tensor().requires_grad()) continue;
+    Node& leaf = *parameter.tensor().node();
+    leaf.step = steps;
+    leaf.may_defer = fusion == Fusion::additive;
+    leaf.deferred.reset();
+  }
 }
 
 void Optimizer::reset() {
@@ -54,10 +77,13 @@ void Optimizer::check_not_moved() const {
 std::vector<Optimizer::Span> Optimizer::spans_with_gradient() const {
   std::vector<Span> spans;
   for (std::size_t i = 0; i < parameters_.list().size(); ++i) {
-    if (!parameters_.list()[i].tensor().grad().defined()) continue;
+    const Node* leaf = parameters_.list()[i].tensor().node().get();
+    if (leaf == nullptr || (!leaf->gradient.defined() && !leaf->deferred)) continue;
+    const DeferredGradient* deferred = leaf->deferred ? &*leaf->deferred : nullptr;
     const Slot& slot = parameters_.layout().slots()[i];
-    if (spans.empty() || spans.back().first + spans.back().size != slot.offset) {
-      spans.push_back({parameters_.clients(), slot.offset, 0});
+    if (spans.empty() || spans.back().first + spans.back().size != slot.offset ||
+        spans.back().deferred != deferred) {
+      spans.push_back({parameters_.clients(), slot.offset, 0, deferred});
     }
     spans.back().size += slot.end - slot.offset;
   }
@@ -67,7 +93,9 @@ std::vector<Optimizer::Span> Optimizer::spans_with_gradient() const {
 void Optimizer::measure_clip(const std::vector<Span>& spans) {
   Tensor squared_norms;
   for (const Span& span : spans) {
-    const Tensor part = sum_of_squares(span.of(gradients_), 1, /*keep=*/true);
+    const Tensor part = span.deferred != nullptr
+                            ? span.deferred->squared_norms()
+                            : sum_of_squares(span.of(gradients_), 1, /*keep=*/true);
     squared_norms = squared_norms.defined() ? squared_norms + part : part;
   }
   map(kernels::ClipFactor{clip_}, spans.front().each(clip_factors_), squared_norms);

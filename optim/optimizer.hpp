@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <vector>
 
+#include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/parameters.hpp>
 
 namespace fedengine::optim {
@@ -21,7 +23,7 @@ class Optimizer {
   /// Updates the parameters that have a gradient.
   void step();
   /// zero_grad(), loss.backward() and step(), which may be fused so that no gradient is kept.
-  virtual void minimize(const Tensor& loss);
+  void minimize(const Tensor& loss);
   /// Forgets what earlier steps left, such as momentum.
   void reset();
 
@@ -30,9 +32,18 @@ class Optimizer {
   const Tensor& rates() const { return rates_; }
 
  protected:
+  /// What minimize() may assume about update(), so as not to store gradients.
+  enum class Fusion : std::uint8_t {
+    none,
+    additive,  ///< It is its own step for a gradient of zero, plus -rate * clip * g.
+    plain,     ///< It is just -rate * g.
+  };
+  virtual Fusion fusion() const { return Fusion::none; }
+
   /// Neighbouring parameters, for the clients that are training.
   struct Span {
     Index clients, first, size;
+    const DeferredGradient* deferred = nullptr;
     /// Its part of a buffer [capacity, layout size].
     Tensor of(const Tensor& flat) const {
       return flat.alias({clients, size}, flat.strides(), first);
@@ -51,6 +62,7 @@ class Optimizer {
 
  private:
   void check_not_moved() const;
+  void offer(Fusion fusion) const;
   std::vector<Span> spans_with_gradient() const;
   void measure_clip(const std::vector<Span>& spans);
 
@@ -59,6 +71,7 @@ class Optimizer {
   Tensor rates_;
   float clip_;
   Tensor clip_factors_;
+  Tensor zero_;
   std::vector<Tensor> state_;
 };
 

@@ -1,7 +1,5 @@
-#include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/map.hpp>
-#include <fedengine/engine/ops/elementwise.hpp>
 #include <fedengine/kernels/update_rules.hpp>
 #include <fedengine/optim/sgd.hpp>
 
@@ -22,30 +20,18 @@ void Sgd::update(const Span& span, const Tensor& w, const Tensor& g, const Tenso
   if (velocity_.defined()) {
     map(kernels::MomentumStep{options_.momentum, decay}, w, span.of(velocity_), g, clip, rate);
   } else if (proximal_.centre.defined()) {
-    map(kernels::ProximalStep{decay}, w, g, clip, rate, span.each(proximal_.strength),
-        span.of(proximal_.centre));
+    map(kernels::ProximalStep{decay}, w, span.of(proximal_.centre), g, clip, rate,
+        span.each(proximal_.strength));
   } else {
     map(kernels::SgdStep{decay}, w, g, clip, rate);
   }
 }
 
-void Sgd::minimize(const Tensor& loss) {
-  // A plain step is w += -lr * g, which the kernel that computes g can do itself.
-  const bool plain = options_ == SgdOptions{.lr = options_.lr} && !proximal_.centre.defined();
-  if (plain) offer_steps(-rates());
-  try {
-    Optimizer::minimize(loss);
-  } catch (...) {
-    offer_steps({});
-    throw;
-  }
-  offer_steps({});
-}
-
-void Sgd::offer_steps(const Tensor& steps) const {
-  for (const Parameter& parameter : parameters().list()) {
-    if (parameter.tensor().requires_grad()) parameter.tensor().node()->step = steps;
-  }
+Optimizer::Fusion Sgd::fusion() const {
+  if (options_.momentum != 0) return Fusion::none;
+  const bool plain =
+      options_.weight_decay == 0 && options_.clip == 0 && !proximal_.centre.defined();
+  return plain ? Fusion::plain : Fusion::additive;
 }
 
 }  // namespace fedengine::optim

@@ -28,12 +28,10 @@ class Sgd final : public Optimizer {
   /// A `proximal` term needs a momentum of 0. Its tensors are read at each step.
   explicit Sgd(Parameters& parameters, const SgdOptions& options = {}, Proximal proximal = {});
 
-  void minimize(const Tensor& loss) override;
-
  private:
   void update(const Span& span, const Tensor& w, const Tensor& g, const Tensor& clip,
               const Tensor& rate) override;
-  void offer_steps(const Tensor& steps) const;
+  Fusion fusion() const override;
 
   SgdOptions options_;
   Proximal proximal_;

@@ -1,11 +1,39 @@
 #include <fmt/format.h>
 
 #include <fedengine/engine/error.hpp>
+#include <fedengine/engine/map.hpp>
+#include <fedengine/engine/ops.hpp>
 #include <fedengine/engine/ops/client_weights.hpp>
-#include <fedengine/engine/ops/linear.hpp>
+#include <fedengine/kernels/arithmetic.hpp>
 #include <fedengine/kernels/linear.hpp>
 
 namespace fedengine {
+namespace {
+
+// Whether the factors of the weight's gradient are far smaller than their product.
+bool worth_deferring(const kernels::LinearShape& s) {
+  return 8 * s.batch * (s.inputs + s.outputs) <= s.inputs * s.outputs;
+}
+
+// The gradient g^T x, whose squared norm is the sum of the elements of (g g^T) * (x x^T).
+DeferredGradient defer_product(kernels::LinearShape shape, const Tensor& g, const Tensor& x,
+                               const ClientWeights& weight) {
+  shape.relu = false;
+  const auto gram = [shape](const Tensor& rows) {
+    const Tensor own = rows.reshape({shape.clients, shape.batch, -1});
+    return matmul(own, own.transpose(1, 2)).reshape({shape.clients, -1});
+  };
+  // Rounding could take the sum just below zero.
+  return {[=] { return relu(sum(gram(g) * gram(x), 1, /*keep=*/true)); },
+          [=](const Tensor& scale) {
+            const kernels::GradientTarget step{weight.tensor().data(), weight.values().stride,
+                                               scale.data(), true};
+            x.device().run(kernels::LinearBackward{
+                shape, x.data(), weight.values(), g.data(), g.data(), nullptr, step, {}});
+          }};
+}
+
+}  // namespace
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, bool then_relu) {
   const Device device = common_device("linear", {&x, &weight, &bias});
@@ -27,14 +55,21 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, bool th
   const Tensor y = Tensor::empty(x.shape().slice(0, x.rank() - 1) + Shape{shape.outputs}, device);
   device.run(kernels::LinearForward{shape, rows.data(), w.values(), b.values(), y.data()});
 
-  return record(
-      "linear", y, {&rows, &w.tensor(), &b.tensor()}, [=](const Tensor& dy, const Inputs& inputs) {
-        const Tensor dx = inputs.wants(0) ? Tensor::empty(rows.shape(), device) : Tensor();
-        device.run(kernels::LinearBackward{shape, rows.data(), w.values(), y.data(),
-                                           dy.contiguous().data(), dx.data_or_null(),
-                                           w.target(inputs, 1), b.target(inputs, 2)});
-        inputs.add(0, dx);
-      });
+  const auto backward = [=](const Tensor& dy, const Inputs& inputs) {
+    const Tensor slopes = dy.contiguous();
+    const Tensor dx = inputs.wants(0) ? Tensor::empty(rows.shape(), device) : Tensor();
+    const bool defers = inputs.can_defer(1) && worth_deferring(shape);
+    device.run(kernels::LinearBackward{
+        shape, rows.data(), w.values(), y.data(), slopes.data(), dx.data_or_null(),
+        defers ? kernels::GradientTarget() : w.target(inputs, 1), b.target(inputs, 2)});
+    inputs.add(0, dx);
+    if (defers) {
+      // A copy of x, which might be a parameter that takes its step first.
+      const Tensor g = then_relu ? mapped(kernels::ReluGradient{}, slopes, y) : slopes;
+      inputs.defer(1, defer_product(shape, g, rows.clone(), w));
+    }
+  };
+  return record("linear", y, {&rows, &w.tensor(), &b.tensor()}, backward);
 }
 
 }  // namespace fedengine

@@ -12,15 +12,19 @@ HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-// The compiler vectorises a functor's loop only over adjacent elements, so other operands are
-// staged in buffers of this many.
-constexpr Index chunk = 256;
+// The compiler vectorises a functor's loop over adjacent elements. Inputs at the end of its list
+// may instead be constant along the row, as a learning rate is. Any other operand is staged in a
+// buffer of this many.
+constexpr Index chunk = 512;
 
-template <class Functor, std::size_t... Operand>
-HWY_INLINE void loop(const Functor functor, const std::array<float*, sizeof...(Operand)> data,
-                     Index count, std::index_sequence<Operand...> /*operands*/) {
+template <class Functor, std::size_t Operands, std::size_t... Array, std::size_t... Constant>
+HWY_INLINE void loop(const Functor functor, const std::array<float*, Operands> data, Index count,
+                     std::index_sequence<Array...> /*arrays*/,
+                     std::index_sequence<Constant...> /*constants*/) {
+  [[maybe_unused]] const std::array<float, sizeof...(Constant)> constants{
+      *data[sizeof...(Array) + Constant]...};
 #pragma omp simd
-  for (Index i = 0; i < count; ++i) functor(data[Operand][i]...);
+  for (Index i = 0; i < count; ++i) functor(data[Array][i]..., constants[Constant]...);
 }
 
 // The offset of row number `row`, counting through the first `outer_axes`.
@@ -44,25 +48,31 @@ template <class Functor>
 void map_row(const Map<Functor>& op, Index row, Index begin, Index end) {
   constexpr std::size_t operands = Signature<Functor>::operands;
   const int last = op.rank - 1;
-  alignas(64) float staged[operands][chunk];
+  constexpr std::size_t outputs = Signature<Functor>::outputs;
   std::array<float*, operands> start;
+  std::size_t arrays = outputs;
   for (std::size_t j = 0; j < operands; ++j) {
-    const Strided& operand = op.operands[j];
-    start[j] = operand.data + row_offset(op.shape, operand.strides, last, row);
-    for (Index i = 0; operand.strides[last] == 0 && i < std::min(chunk, end - begin); i += lanes) {
-      store(splat(*start[j]), staged[j] + i);
-    }
+    start[j] = op.operands[j].data + row_offset(op.shape, op.operands[j].strides, last, row);
+    if (op.operands[j].strides[last] != 0) arrays = std::max(arrays, j + 1);
   }
+
+  alignas(64) float staged[operands][chunk];
   for (Index first = begin; first < end; first += chunk) {
     const Index count = std::min(chunk, end - first);
-    std::array<float*, operands> data;
-    for (std::size_t j = 0; j < operands; ++j) {
+    std::array<float*, operands> data = start;
+    for (std::size_t j = 0; j < arrays; ++j) {
       const Index stride = op.operands[j].strides[last];
       data[j] = stride == 1 ? start[j] + first : staged[j];
+      if (stride == 0) std::fill_n(staged[j], count, *start[j]);
       for (Index i = 0; stride > 1 && i < count; ++i) staged[j][i] = start[j][(first + i) * stride];
     }
-    loop(op.functor, data, count, std::make_index_sequence<operands>());
-    for (std::size_t j = 0; j < Signature<Functor>::outputs; ++j) {
+    with_constant<operands - outputs + 1>(
+        static_cast<Index>(arrays - outputs + 1), [&](auto more) HWY_ATTR {
+          constexpr std::size_t varying = outputs + more() - 1;
+          loop(op.functor, data, count, std::make_index_sequence<varying>(),
+               std::make_index_sequence<operands - varying>());
+        });
+    for (std::size_t j = 0; j < outputs; ++j) {
       const Index stride = op.operands[j].strides[last];
       for (Index i = 0; stride != 1 && i < count; ++i)
         start[j][(first + i) * stride] = staged[j][i];

@@ -148,7 +148,7 @@ void linear_forward(const LinearForward& op) {
 // collecting their own gradient, so that each is read once and can be updated on the spot.
 
 constexpr int sweep_rows = 6;
-constexpr int sweep_vectors(bool with_dx) { return max_sums / sweep_rows / (with_dx ? 2 : 1); }
+constexpr int sweep_vectors(bool both) { return max_sums / sweep_rows / (both ? 2 : 1); }
 
 struct Sweep {
   Index batch, columns;
@@ -161,9 +161,9 @@ struct Sweep {
 };
 
 // `rows` are offsets into the weights, and `g` is [batch, sweep_rows].
-template <int Rows, bool WithDx>
+template <int Rows, bool WithDx, bool WithDw>
 HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* rows, const float* g) {
-  constexpr int vectors = sweep_vectors(WithDx);
+  constexpr int vectors = sweep_vectors(WithDx && WithDw);
   const Sweep s = sweep;
   const auto stretch = [&](Index first, Index count) HWY_ATTR __attribute__((always_inline)) {
     Vector weights[Rows][vectors];
@@ -179,7 +179,7 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* rows, const float*
       Vector x[vectors];
       Vector dx[vectors];
       FEDENGINE_UNROLL for (int j = 0; j < vectors; ++j) {
-        x[j] = load(s.x + at + j * lanes);
+        x[j] = WithDw ? load(s.x + at + j * lanes) : zero();
         dx[j] = WithDx ? load(s.dx + at + j * lanes) : zero();
       }
       FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
@@ -192,7 +192,7 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* rows, const float*
       FEDENGINE_UNROLL for (int j = 0; WithDx && j < vectors; ++j)
           store(dx[j], s.dx + at + j * lanes);
     }
-    FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+    FEDENGINE_UNROLL for (int i = 0; WithDw && i < Rows; ++i) {
       FEDENGINE_UNROLL for (int j = 0; j < vectors; ++j) {
         put(sums[i][j], splat(s.scale), s.accumulate, s.target + rows[i] + first + j * lanes,
             std::max<Index>(count - j * lanes, 0));
@@ -205,7 +205,7 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* rows, const float*
   if (first < s.columns) stretch(first, s.columns - first);
 }
 
-template <bool WithDx>
+template <bool WithDx, bool WithDw>
 void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) {
   const LinearShape& s = op.shape;
   const GradientTarget& target = op.d_weight;
@@ -224,11 +224,11 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
     }
     live[count] = unit * s.inputs;
     count += any ? 1 : 0;
-    if (!target.accumulate && !any)
+    if (WithDw && !target.accumulate && !any)
       std::fill_n(target.of(client) + unit * s.inputs, s.inputs, 0.0F);
   }
 
-  constexpr Index width = sweep_vectors(WithDx) * lanes;
+  constexpr Index width = sweep_vectors(WithDx && WithDw) * lanes;
   const Index work = count * s.batch * s.inputs / lanes;
   parallel_ranges(ceil_div(s.inputs, width), work, [&](Index begin, Index end) HWY_ATTR {
     const Index first = begin * width;
@@ -236,19 +236,19 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
     const Index size = (end - begin) * width * s.batch;
     const Scratch<> x(2 * size);
     float* dx = x.data() + size;
-    interleave(op.x + at + first, s.inputs, s.batch, columns, width, x.data());
+    if (WithDw) interleave(op.x + at + first, s.inputs, s.batch, columns, width, x.data());
     std::fill_n(dx, WithDx ? size : 0, 0.0F);
     const Sweep sweep{s.batch,
                       columns,
                       x.data(),
                       dx,
                       op.weight.of(client) + first,
-                      target.of(client) + first,
+                      WithDw ? target.of(client) + first : nullptr,
                       target.scale_of(client),
                       target.accumulate};
     for (Index i = 0; i < count; i += sweep_rows) {
       with_constant<sweep_rows>(count - i, [&](auto rows) {
-        sweep_tile<rows(), WithDx>(sweep, &live[i], &tiled[i * s.batch]);
+        sweep_tile<rows(), WithDx, WithDw>(sweep, &live[i], &tiled[i * s.batch]);
       });
     }
     for (Index k = 0; WithDx && k < columns; k += width) {
@@ -260,6 +260,20 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
   });
 }
 
+void backward_by_products(const LinearBackward& op, Index client, const float* g) {
+  const LinearShape& s = op.shape;
+  const GradientTarget& target = op.d_weight;
+  const Index at = client * s.batch * s.inputs;
+  if (op.dx != nullptr) {
+    multiply_in_parallel({s.batch, s.inputs, s.outputs, g, s.outputs, 1, op.weight.of(client),
+                          s.inputs, op.dx + at, s.inputs});
+  }
+  if (target.data != nullptr) {
+    multiply_in_parallel({s.outputs, s.inputs, s.batch, g, 1, s.outputs, op.x + at, s.inputs,
+                          target.of(client), s.inputs, target.scale_of(client), target.accumulate});
+  }
+}
+
 void linear_backward(const LinearBackward& op) {
   const LinearShape& s = op.shape;
   const Scratch<> room(s.batch * s.outputs);
@@ -268,18 +282,16 @@ void linear_backward(const LinearBackward& op) {
     const float* g =
         through_relu_and_bias(op.dy + at * s.outputs, s.relu ? op.y + at * s.outputs : nullptr,
                               s.batch, s.outputs, room.data(), op.d_bias, client);
-    if (s.batch <= small_batch && op.d_weight.data != nullptr) {
-      (op.dx != nullptr ? backward_by_sweeps<true> : backward_by_sweeps<false>)(op, client, g);
-      continue;
-    }
-    if (op.dx != nullptr) {
-      multiply_in_parallel({s.batch, s.inputs, s.outputs, g, s.outputs, 1, op.weight.of(client),
-                            s.inputs, op.dx + at * s.inputs, s.inputs});
-    }
-    if (op.d_weight.data != nullptr) {
-      multiply_in_parallel({s.outputs, s.inputs, s.batch, g, 1, s.outputs, op.x + at * s.inputs,
-                            s.inputs, op.d_weight.of(client), s.inputs,
-                            op.d_weight.scale_of(client), op.d_weight.accumulate});
+    const bool to_input = op.dx != nullptr;
+    const bool to_weight = op.d_weight.data != nullptr;
+    if (s.batch > small_batch) {
+      backward_by_products(op, client, g);
+    } else if (to_input && to_weight) {
+      backward_by_sweeps<true, true>(op, client, g);
+    } else if (to_input) {
+      backward_by_sweeps<true, false>(op, client, g);
+    } else if (to_weight) {
+      backward_by_sweeps<false, true>(op, client, g);
     }
   }
 }

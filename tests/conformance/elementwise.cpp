@@ -60,8 +60,8 @@ void formula(const k::MomentumStep& f, Values v) {
 }
 
 void formula(const k::ProximalStep& f, Values v) {
-  const double direction = v[1] * v[2] + f.weight_decay * v[0] + v[4] * (v[0] - v[5]);
-  v[0] -= v[3] * direction;
+  const double direction = v[2] * v[3] + f.weight_decay * v[0] + v[5] * (v[0] - v[1]);
+  v[0] -= v[4] * direction;
 }
 
 // Where the element numbered `flat` in row-major order lies.
