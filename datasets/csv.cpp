@@ -2,7 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
+#include <cmath>
 
 #include <fedengine/datasets/csv.hpp>
 #include <fedengine/datasets/input_file.hpp>
@@ -141,11 +141,12 @@ std::string_view without_zero_fraction(std::string_view cell) {
 }
 
 std::optional<Index> whole_number(std::string_view cell) {
-  cell = without_zero_fraction(cell);
-  Index value = 0;
-  const auto [stop, failure] = std::from_chars(cell.data(), cell.data() + cell.size(), value);
-  if (failure != std::errc() || stop != cell.data() + cell.size()) return std::nullopt;
-  return value;
+  if (cell.find_first_of("eE") == std::string_view::npos) {
+    return parse_number<Index>(without_zero_fraction(cell));
+  }
+  const double value = parse_number<double>(cell).value_or(NAN);
+  if (value != std::trunc(value) || std::abs(value) > 0x1p53) return std::nullopt;
+  return static_cast<Index>(value);
 }
 
 }  // namespace fedengine::datasets

@@ -52,7 +52,7 @@ class CsvReader {
 /// "12.000" stays too, since it may mean twelve thousand.
 std::string_view without_zero_fraction(std::string_view cell);
 
-/// The whole number in a cell, if that is all there is.
+/// The whole number in a cell, if that is all there is: "12", "12.0" or "1.2E+01".
 std::optional<Index> whole_number(std::string_view cell);
 
 }  // namespace fedengine::datasets

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <functional>
 
@@ -19,10 +18,8 @@ namespace {
 using Splitter = std::function<Partition(const Dataset& data, Index clients, Random random)>;
 
 double parse_alpha(std::string_view text) {
-  text = trimmed(text);
-  double alpha = 0;
-  const char* stop = std::from_chars(text.data(), text.data() + text.size(), alpha).ptr;
-  if (stop != text.data() + text.size() || !std::isfinite(alpha) || alpha <= 0) {
+  const double alpha = parse_number<double>(trimmed(text)).value_or(0);
+  if (!std::isfinite(alpha) || alpha <= 0) {
     throw InputError(fmt::format(
         "a partition's ALPHA must be a positive number such as 0.5, not {}", excerpt(text)));
   }

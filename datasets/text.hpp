@@ -1,5 +1,7 @@
 #pragma once
 
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -24,6 +26,15 @@ inline std::string_view trimmed(std::string_view text) {
     }
   }
   return text;
+}
+
+/// The number that is all of `text`, whatever the locale.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value{};
+  const auto [stop, failure] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (failure != std::errc() || stop != text.data() + text.size()) return std::nullopt;
+  return value;
 }
 
 }  // namespace fedengine::datasets

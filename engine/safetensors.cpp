@@ -85,8 +85,7 @@ void check_nesting(std::string_view json) {
 }
 
 bool is_counts(const Json& list) {
-  return list.is_array() &&
-         std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number_unsigned));
+  return list.is_array() && std::ranges::all_of(list, std::mem_fn(&Json::is_number_unsigned));
 }
 
 Entry parse_entry(const std::string& name, Json& fields) {
@@ -177,8 +176,7 @@ TensorFile read_tensors(std::istream& in, std::uint64_t file_bytes) {
   for (auto& [name, fields] : header.get_ref<Json::object_t&>()) {
     if (name != metadata_key) {
       entries.push_back(parse_entry(name, fields));
-    } else if (fields.is_object() &&
-               std::all_of(fields.begin(), fields.end(), std::mem_fn(&Json::is_string))) {
+    } else if (fields.is_object() && std::ranges::all_of(fields, std::mem_fn(&Json::is_string))) {
       fields.get_to(file.metadata);
     } else if (!fields.is_null()) {
       throw InputError("its metadata is not a map of strings");

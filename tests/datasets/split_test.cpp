@@ -132,7 +132,7 @@ TEST_CASE("a split file gives one partition, however it was saved") {
       "split\t\tclient\tsample\tnote\rtrain\t\tSt Ann\t5\ta, b\rtrain\t\t7.0\t9.00\rtest\t\t7\t0\r"
       "train\t\tSt Ann\t2\rtest\t\tSt Ann\t8\r",
       "\"\",\"sample\",\"client\",\"split\"\n\"a\n\"\"b\"\",\",5, \"St Ann\" ,\"train\"\n"
-      "2,\"9\",7,train\n3,0,\" 7\",test\n4,2,St Ann,train\n5,8,St Ann,\"test\""};
+      "2,\"9\",7,train\n3,0,\" 7\",test\n4,2.000E+00,St Ann,train\n5,8,St Ann,\"test\""};
   for (const std::string& text : texts) {
     CAPTURE(text);
     const Partition partition = from_text(text);
@@ -162,6 +162,8 @@ TEST_CASE("a wrong split file is refused with the line and the cause") {
       {start + "2,\"b\r\nc\",train\n10,a,train\n", 0, "line 5: sample is '10'"},
       {start + "-1,a,train\n", 0, "line 3: sample is '-1'; wanted a whole number from 0 to 9"},
       {start + "2.5,a,train\n", 0, "line 3: sample is '2.5'"},
+      {start + "2.5e0,a,train\n", 0, "line 3: sample is '2.5e0'"},
+      {start + "1e300,a,train\n", 0, "line 3: sample is '1e300'"},
       {start + "2.000,a,train\n", 0, "line 3: sample is '2.000'"},
       {start + "2,,train\n", 0, "line 3: the client's name is missing"},
       {start + "2,A,train\n", 0, "line 3: client 'A' differs only in letter case from 'a'"},
