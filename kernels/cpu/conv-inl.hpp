@@ -101,10 +101,6 @@ HWY_INLINE Vector if_winner(hn::Vec<Integers> winners, int pixel, Vector gradien
                             gradient);
 }
 
-HWY_INLINE void store_unpooled(Vector v, const ForwardPass& pass, Index at, Index count) {
-  store(pass.shape.epilogue == Epilogue::relu ? relu(v) : v, pass.y + at, count);
-}
-
 }  // namespace fedengine::kernels::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -28,6 +28,22 @@ HWY_INLINE void for_each_run(const Frame& frame, Index begin, Index end, const V
   }
 }
 
+// Neighbouring patches overlap, and a load that straddles a pending store waits for it to finish.
+// So the pixels are taken several apart.
+void add_runs(const float* runs, Index row, Index pixels, Index length, const Index* origins,
+              float* dx) {
+  constexpr Index apart = 7;
+  for (Index phase = 0; phase < apart; ++phase) {
+    for (Index p = phase; p < pixels; p += apart) {
+      float* to = dx + origins[p];
+      for (Index i = 0; i < length; i += lanes) {
+        store(hn::Add(load(to + i, length - i), load(runs + p * row + i, length - i)), to + i,
+              length - i);
+      }
+    }
+  }
+}
+
 // d_patches = g weight, each added back to where it was cut from.
 void input_gradient(const BackwardPass& pass, const Frame& frame, const Index* origins) {
   const ConvShape& s = pass.shape;
@@ -51,14 +67,8 @@ void input_gradient(const BackwardPass& pass, const Frame& frame, const Index* o
           const Index row = round_up(taps, lanes);
           multiply({pixels, taps, s.filters, pass.g + first * s.filters, s.filters, 1,
                     pass.weight + tap, s.taps(), patches.data(), row});
-          for_each_run(frame, tap, tap + taps, [&](Index offset, Index at, Index length) HWY_ATTR {
-            for (Index p = 0; p < pixels; ++p) {
-              float* to = dx + origins[first + p] + offset;
-              for (Index i = 0; i < length; i += lanes) {
-                put(load(&patches[p * row + at + i], length - i), splat(1), true, to + i,
-                    length - i);
-              }
-            }
+          for_each_run(frame, tap, tap + taps, [&](Index offset, Index at, Index length) {
+            add_runs(&patches[at], row, pixels, length, origins + first, dx + offset);
           });
         }
       }

@@ -36,6 +36,7 @@ HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, I
   constexpr int per_output = Pooled ? 4 : 1;
   const ForwardPass pass = plan.pass;
   const Index filters = pass.shape.filters;
+  const bool with_relu = pass.shape.epilogue == Epilogue::relu;
   const Index right = pass.shape.stride * plan.frame.pixel;
   const Index down = pass.shape.stride * plan.frame.row;
   const Index* const last_tap = plan.taps + pass.shape.taps();
@@ -71,7 +72,7 @@ HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, I
           store_pooled({sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j]}, pass,
                        at + j * lanes, count);
         } else {
-          store_unpooled(sums[i][j], pass, at + j * lanes, count);
+          store(with_relu ? relu(sums[i][j]) : sums[i][j], pass.y + at + j * lanes, count);
         }
       }
     }

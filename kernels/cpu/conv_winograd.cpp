@@ -70,19 +70,19 @@ struct Tiles {
            (tile / columns % rows * frame.row + tile % columns * frame.pixel) * side;
   }
 
-  // Calls visit(row, column, pixel of y) for the tile's outputs, or the corners of its windows.
-  template <class Visit>
-  HWY_INLINE void for_each_output(Index tile, const Visit& visit) const {
+  // The part of y that a tile computes: up to 4x4 pixels, or 2x2 if they are pooled.
+  struct Outputs {
+    Index first, down, filters;  // In floats.
+    Index height, width;
+  };
+  Outputs outputs(Index tile) const {
+    const Index filters = frame.shape.filters;
     const Index size = frame.shape.pooled() ? side / 2 : side;
     const Index top = tile / columns % rows * size;
     const Index left = tile % columns * size;
-    const Index first = (tile / (rows * columns) * y_height + top) * y_width + left;
-    const Index step = frame.shape.pooled() ? 2 : 1;
-    for (Index y = 0; y < std::min(size, y_height - top); ++y) {
-      for (Index x = 0; x < std::min(size, y_width - left); ++x) {
-        visit(y * step, x * step, first + y * y_width + x);
-      }
-    }
+    return {((tile / (rows * columns) * y_height + top) * y_width + left) * filters,
+            y_width * filters, filters, std::min(size, y_height - top),
+            std::min(size, y_width - left)};
   }
 
   Index y_height, y_width, rows, columns, count;
@@ -103,28 +103,25 @@ class Winograd {
     const Scratch<> room(tiles_.frame.room());
     const float* x = tiles_.frame.enter(pass.x, room.data());
 
-    parallel_ranges(
-        ceil_div(tiles_.count, 2), product_work(tiles_.count), [&](Index begin, Index end) {
-          const Matrices v(forward_tiles, s_.channels);
-          const Matrices m(forward_tiles, forward_filters);
-          const Index last = std::min(tiles_.count, 2 * end);
-          for (Index first = 2 * begin, count = 0; first < last; first += count) {
-            count = next_piece(last - first, forward_tiles);
-            for (Index t = 0; t < count; ++t) transform_input(x, first + t, v, t);
-            for (Index filter = 0; filter < s_.filters; filter += forward_filters) {
-              const Index filters = std::min(forward_filters, vectors * lanes - filter);
-              for (Index p = 0; p < area; ++p) {
-                multiply({count, filters, s_.channels, v.plane(p), v.row, 1, u.plane(p) + filter,
-                          u.row, m.plane(p), m.row});
-              }
-              for (Index t = 0; t < count; ++t) {
-                for (Index j = 0; j < filters; j += lanes) {
-                  finish_tile(m.template square<const float>(t, j), pass, first + t, filter + j);
-                }
-              }
-            }
-          }
-        });
+    parallel_ranges(ceil_div(tiles_.count, 2), product_work(tiles_.count),
+                    [&](Index begin, Index end) {
+                      const Matrices v(forward_tiles, s_.channels);
+                      const Matrices m(forward_tiles, forward_filters);
+                      const Index last = std::min(tiles_.count, 2 * end);
+                      for (Index first = 2 * begin, count = 0; first < last; first += count) {
+                        count = next_piece(last - first, forward_tiles);
+                        for (Index t = 0; t < count; ++t) transform_input(x, first + t, v, t);
+                        for (Index filter = 0; filter < s_.filters; filter += forward_filters) {
+                          const Index filters = std::min(forward_filters, vectors * lanes - filter);
+                          for (Index p = 0; p < area; ++p) {
+                            multiply({count, filters, s_.channels, v.plane(p), v.row, 1,
+                                      u.plane(p) + filter, u.row, m.plane(p), m.row});
+                          }
+                          for (Index t = 0; t < count; ++t)
+                            finish_tile(m, t, pass, first + t, filter, filters);
+                        }
+                      }
+                    });
   }
 
   void backward(const BackwardPass& pass) const {
@@ -238,36 +235,55 @@ class Winograd {
       transform<Apply<b>>(input_square(origin, c), v.square(row, c));
   }
 
-  void finish_tile(const Square<const float>& m, const ForwardPass& pass, Index tile,
-                   Index filter) const {
-    alignas(64) float out[side][side][lanes];
-    transform<ApplyTransposed<a>>(m, {&out[0][0][0], side * lanes, lanes});
-    const Vector bias = load(pass.bias + filter);
-    const auto at = [&](Index y, Index x) HWY_ATTR { return hn::Add(load(out[y][x]), bias); };
-    tiles_.for_each_output(tile, [&](Index y, Index x, Index pixel) HWY_ATTR {
-      if (s_.pooled()) {
-        store_pooled({at(y, x), at(y, x + 1), at(y + 1, x), at(y + 1, x + 1)}, pass,
-                     pixel * s_.filters + filter, s_.filters - filter);
-      } else {
-        store_unpooled(at(y, x), pass, pixel * s_.filters + filter, s_.filters - filter);
+  // From a row of M, which holds `count` filters from `first_filter` on, to y.
+  void finish_tile(const Matrices& m, Index row, const ForwardPass pass, Index tile,
+                   Index first_filter, Index count) const {
+    const auto [first, down, filters, height, width] = tiles_.outputs(tile);
+    const Epilogue epilogue = s_.epilogue;
+    for (Index filter = first_filter; filter < first_filter + count; filter += lanes) {
+      alignas(64) float out[side][side][lanes];
+      transform<ApplyTransposed<a>>(m.template square<const float>(row, filter - first_filter),
+                                    {&out[0][0][0], side * lanes, lanes});
+      const Vector bias = load(pass.bias + filter);
+      const auto value = [&](Index y, Index x) HWY_ATTR { return hn::Add(load(out[y][x]), bias); };
+      for (Index y = 0; y < height; ++y) {
+        for (Index x = 0; x < width; ++x) {
+          const Index at = first + y * down + x * filters + filter;
+          if (epilogue == Epilogue::relu_pool) {
+            store_pooled({value(2 * y, 2 * x), value(2 * y, 2 * x + 1), value(2 * y + 1, 2 * x),
+                          value(2 * y + 1, 2 * x + 1)},
+                         pass, at, filters - filter);
+          } else {
+            store(epilogue == Epilogue::relu ? relu(value(y, x)) : value(y, x), pass.y + at,
+                  filters - filter);
+          }
+        }
       }
-    });
+    }
   }
 
-  void transform_gradient(const BackwardPass& pass, Index tile, const Matrices& dm,
+  // From the gradient of y to a row of dM.
+  void transform_gradient(const BackwardPass pass, Index tile, const Matrices& dm,
                           Index row) const {
-    for (Index filter = 0; filter < s_.filters; filter += lanes) {
-      alignas(64) float in[side][side][lanes];
-      FEDENGINE_UNROLL for (Index i = 0; i < side * side; ++i)
-          store(zero(), in[i / side][i % side]);
-      tiles_.for_each_output(tile, [&](Index y, Index x, Index pixel) HWY_ATTR {
-        const Index at = pixel * s_.filters + filter;
-        const Vector gradient = load(pass.g + at, s_.filters - filter);
-        if (!s_.pooled()) return store(gradient, in[y][x]);
-        const auto winners = load_winners(pass.winners + at, s_.filters - filter);
-        FEDENGINE_UNROLL for (int i = 0; i < 4; ++i)
-            store(if_winner(winners, i, gradient), in[y + i / 2][x + i % 2]);
-      });
+    const auto [first, down, filters, height, width] = tiles_.outputs(tile);
+    const bool pooled = s_.pooled();
+    alignas(64) float in[side][side][lanes];
+    FEDENGINE_UNROLL for (Index i = 0; i < side * side; ++i) store(zero(), in[i / side][i % side]);
+    for (Index filter = 0; filter < filters; filter += lanes) {
+      for (Index y = 0; y < height; ++y) {
+        for (Index x = 0; x < width; ++x) {
+          const Index at = first + y * down + x * filters + filter;
+          const Vector gradient = load(pass.g + at, filters - filter);
+          if (!pooled) {
+            store(gradient, in[y][x]);
+            continue;
+          }
+          const auto winners = load_winners(pass.winners + at, filters - filter);
+          FEDENGINE_UNROLL for (int i = 0; i < 4; ++i) {
+            store(if_winner(winners, i, gradient), in[2 * y + i / 2][2 * x + i % 2]);
+          }
+        }
+      }
       transform<Apply<a>>({&in[0][0][0], side * lanes, lanes}, dm.square(row, filter));
     }
   }
