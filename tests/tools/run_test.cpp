@@ -156,6 +156,7 @@ TEST_CASE("--init starts from a saved model, at the widths that it has") {
 
 TEST_CASE("bad input gets one line, exit code 2 and no folder") {
   const Sandbox box;
+  box.write("caf\xe9.csv", split_file(3));
   box.write("name.toml", "lr = 0.1\nrouds = 3\n");
   box.write("comma.toml", "lr = 0,01\n");
   box.write("bare.toml", "model = cnn\n");
@@ -170,6 +171,8 @@ TEST_CASE("bad input gets one line, exit code 2 and no folder") {
       {"run --batch_size=3", "did you mean '--batch-size'"},
       {"run stray", "unexpected 'stray'"},
       {"run --lr", "--lr"},
+      {"run --out --no-shuffle", "--out needs a value"},
+      {"run --partition file:caf\xe9.csv", "not UTF-8"},
       {"run --algorithm fedvag", "did you mean 'fedavg'"},
       {"run --algorithm 'a\nb'", "unknown algorithm"},
       {"run --model lennet", "did you mean 'lenet'"},
@@ -341,6 +344,16 @@ TEST_CASE("one diverged run does not lose the others") {
   CHECK_THAT(outcome.out, ContainsSubstring("diverged") && ContainsSubstring("finished"));
   CHECK(box.csv("all/2-lr-0.05/metrics.csv").size() == 4);
   CHECK(box.has("all/report.html"));
+}
+
+TEST_CASE("nor does a run whose folder cannot be made") {
+  const Sandbox box;
+  box.write("all/1-seed-0", "a file of the user's");
+  const Outcome outcome = box.shell("fedengine compare $tiny --seed 0,1 --out all");
+  CHECK(outcome.code == 1);
+  CHECK(box.read("all/1-seed-0") == "a file of the user's");
+  CHECK(box.list("all/2-seed-1") == run_files());
+  CHECK_THAT(box.read("all/report.html"), ContainsSubstring("failed: cannot make the folder"));
 }
 
 }  // namespace

@@ -99,6 +99,16 @@ void add_some(CLI::App& command, std::initializer_list<const char*> names) {
   for (const char* name : names) add(command, find_option(name));
 }
 
+// CLI11 takes whatever follows an option as its value, as in `--out $UNSET --no-shuffle`.
+void refuse_missing_values(const CLI::App& command) {
+  for (const CLI::Option* option : command.get_options()) {
+    const auto is_option = [](const std::string& text) { return text.starts_with("--"); };
+    if (std::ranges::any_of(option->results(), is_option)) {
+      throw InputError(fmt::format("{} needs a value", option->get_name()));
+    }
+  }
+}
+
 // CLI11 would refuse these too, but without the nearest name.
 void refuse_extras(const CLI::App& command) {
   const std::vector<std::string> extras = command.remaining();
@@ -152,6 +162,7 @@ int dispatch(std::vector<std::string> arguments) {
   add_text(check_command, "only", "TEXT", "Run the cases that have this in their name");
   add_some(check_command, {"device", "precision", "conv"});
 
+  if (!arguments.empty() && arguments.front() == "help") arguments.front() = "--help";
   try {
     std::ranges::reverse(arguments);
     app.parse(arguments);
@@ -161,7 +172,10 @@ int dispatch(std::vector<std::string> arguments) {
     throw InputError(error.what());
   }
   refuse_extras(app);
-  for (const CLI::App* command : app.get_subcommands()) refuse_extras(*command);
+  for (const CLI::App* command : app.get_subcommands()) {
+    refuse_missing_values(*command);
+    refuse_extras(*command);
+  }
 
   if (run_command.parsed()) return run(plan_run(request_of(run_command)));
   if (compare_command.parsed()) return compare(plan_comparison(request_of(compare_command)));

@@ -91,6 +91,11 @@ std::string literal(const Option& option, const std::string& value) {
   const toml::value<std::string> node(value);
   std::ostringstream quoted;
   quoted << toml::toml_formatter(node, toml::format_flags::allow_unicode_strings);
+  // The formatter drops bytes that are not UTF-8, and the run could then not be repeated.
+  if (toml::parse("value = " + quoted.str())["value"].value<std::string>() != value) {
+    throw InputError(
+        fmt::format("{} is not UTF-8, so TOML cannot record it: {}", option.name, value));
+  }
   return quoted.str();
 }
 

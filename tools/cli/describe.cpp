@@ -13,6 +13,7 @@ namespace fedengine::cli {
 namespace {
 
 std::string without_folders(const Option& option, const std::string& value) {
+  if (value.empty()) return "none";
   const std::size_t slash = value.rfind('/');
   if (option.kind != Option::Kind::path || slash == std::string::npos) return value;
   return option.path_prefix + value.substr(slash + 1);

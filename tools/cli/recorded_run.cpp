@@ -26,6 +26,14 @@ double samples_in_a_round(const federated::Federation& federation) {
 
 }  // namespace
 
+void record_stop(report::RunResult& result, const std::string& stopped, const std::string& cause) {
+  const auto held = hold_interrupts();
+  result.stopped = stopped;
+  result.cause = cause;
+  if (cause.empty()) return;
+  print_notice(fmt::format("fedengine: {} {}: {}", result.label(), stopped, cause));
+}
+
 RecordedRun::RecordedRun(Plan plan, federated::Experiment& experiment, report::RunResult& result)
     : experiment_(experiment),
       result_(result),
@@ -75,12 +83,7 @@ void RecordedRun::play(const std::string& title) {
 void RecordedRun::finish(const std::string& stopped, const std::string& cause) {
   const auto held = hold_interrupts();
   if (std::exchange(finished_, true)) return;
-  result_.stopped = stopped;
-  result_.cause = cause;
-  if (!cause.empty()) {
-    print_notice(fmt::format("fedengine: {} {}: {}", result_.label(), stopped, cause));
-  }
-
+  record_stop(result_, stopped, cause);
   if (!scored_model_.tensors.empty()) save_safetensors(folder_ / model_name, scored_model_);
   page_.runs = {result_};
   write_file_atomically(folder_ / report_name, report::to_html(page_));

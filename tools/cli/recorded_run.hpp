@@ -12,6 +12,9 @@
 
 namespace fedengine::cli {
 
+/// Sets how the run ended, and prints the cause if there is one.
+void record_stop(report::RunResult& result, const std::string& stopped, const std::string& cause);
+
 /// An experiment and the folder that records it. However the run ends, the folder keeps the
 /// finished rounds' metrics, the model that was scored last, and a report.
 class RecordedRun {

@@ -99,12 +99,18 @@ int compare(const Plan& plan) {
   });
 
   for (std::size_t i = 0; i < count; ++i) {
-    const auto experiment = setup.experiment(plan.runs[i]);
     auto held = hold_interrupts();
-    RunResult& result = page.runs.emplace_back(RunResult{all_identities[i]});
-    RecordedRun recorded({{plan.runs[i]}, folder / names[i]}, *experiment, result);
+    // So it counts until it ends in some other way.
+    RunResult& result = page.runs.emplace_back(RunResult{all_identities[i], {}, "interrupted"});
     held.unlock();
-    recorded.play(fmt::format("{}/{} {}: ", i + 1, count, result.label()));
+    try {
+      const auto experiment = setup.experiment(plan.runs[i]);
+      RecordedRun recorded({{plan.runs[i]}, folder / names[i]}, *experiment, result);
+      recorded.play(fmt::format("{}/{} {}: ", i + 1, count, result.label()));
+    } catch (const std::exception& error) {
+      // Its files have changed since they were checked, or its folder cannot be written.
+      record_stop(result, "failed", error.what());
+    }
   }
   write_report();
   print_summary(page.runs, folder);

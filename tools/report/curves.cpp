@@ -64,7 +64,7 @@ Chart loss_chart(const std::vector<RunResult>& runs, const char* title, Measure 
       high = std::max(high, point.y);
     }
   }
-  chart.logarithmic_y = low > 0 && high > 50 * low;
+  chart.logarithmic_y = low > 0 && high > 20 * low;
   if (chart.logarithmic_y) chart.y_label += " (log scale)";
   return chart;
 }
