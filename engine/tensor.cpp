@@ -59,8 +59,10 @@ Tensor Tensor::empty(const Shape& shape, Device device, DType dtype) {
 }
 
 Tensor Tensor::empty_like(const Tensor& other) {
-  const bool expanded = std::ranges::count(other.strides_, 0) > 0;
-  if (expanded) return empty(other.shape_, other.device(), other.dtype_);
+  for (int axis = 0; axis < other.rank(); ++axis) {
+    const bool expanded = other.strides_[axis] == 0 && other.shape_[axis] > 1;
+    if (expanded) return empty(other.shape_, other.device(), other.dtype_);
+  }
   return empty(other.shape_, dense_strides(other.shape_, other.strides_), other.device(),
                other.dtype_);
 }
