@@ -26,6 +26,16 @@ void accumulate(Node& node, const Tensor& gradient) {
   }
 }
 
+// A weight must not take its step early if an op reads its memory through a view off the tape.
+void withdraw_steps_of_constants(const std::vector<Node*>& nodes) {
+  for (Node* leaf : nodes) {
+    const auto reads_leaf = [leaf](const Node* node) {
+      return std::ranges::count(node->constants, &leaf->value.storage()) > 0;
+    };
+    if (leaf->step.defined() && std::ranges::any_of(nodes, reads_leaf)) leaf->step = {};
+  }
+}
+
 // Counts how often each node below `root` is used, so that it can wait for all of its gradient.
 void count_uses(Node& root) {
   std::vector<Node*> found{&root};
@@ -40,6 +50,7 @@ void count_uses(Node& root) {
   for (Node* node : found) node->uses = std::exchange(node->waiting, 0);
   if (freed) throw InputError("backward: an earlier backward() has already freed this tape");
   for (Node* node : found) node->waiting = node->uses;
+  withdraw_steps_of_constants(found);
 }
 
 // After an op's backward function has thrown, leaves the nodes that it did not reach as new.
@@ -80,14 +91,14 @@ void Inputs::add(std::size_t input, const Tensor& gradient) const {
   accumulate(node, gradient);
 }
 
-Destination Inputs::destination(std::size_t input, const Tensor& weight) const {
+Destination Inputs::destination(std::size_t input, const Tensor& weight, Index clients) const {
   if (!wants(input)) return {};
   Node& node = *node_.inputs[input];
   const bool arrived = node.gradient.defined();
   if (node.is_leaf()) {
     // With no other reader, the weight can take its step now and its gradient is never stored.
-    if (node.step.defined() && node.uses == 1 && !node.aliased)
-      return {node.value, node.step, true};
+    const bool offered = node.step.defined() && node.clients == clients;
+    if (offered && node.uses == 1 && !node.aliased) return {node.value, node.step, true};
     node.gradient = buffer_of(node);
   } else {
     const Tensor earlier = std::exchange(node.gradient, Tensor::empty_like(weight));
@@ -111,7 +122,10 @@ void put_on_tape(const char* op, Tensor& result, std::initializer_list<const Ten
   node->op = op;
   node->shape = result.shape();
   node->inputs.reserve(inputs.size());
-  for (const Tensor* input : inputs) node->inputs.push_back(input->node());
+  for (const Tensor* input : inputs) {
+    node->inputs.push_back(input->node());
+    if (input->defined() && !input->requires_grad()) node->constants.push_back(&input->storage());
+  }
   node->backward = std::move(backward);
   result.set_node(std::move(node));
 }

@@ -44,6 +44,7 @@ struct Node {
   const char* op = "leaf";
   Shape shape;
   std::vector<std::shared_ptr<Node>> inputs;  ///< Null for those that want no gradient.
+  std::vector<const Storage*> constants;      ///< The memory of those.
   Backward backward;
   Tensor gradient;  ///< The sum of what has arrived; undefined until some does.
   int waiting = 0;  ///< During backward(): the uses whose share has yet to arrive.
@@ -55,7 +56,8 @@ struct Node {
   bool aliased = false;  ///< Some op may read the value without the tape knowing.
 
   // What Optimizer::minimize() lets a leaf's only user do instead of storing its gradient.
-  Tensor step;  ///< If set: add step[client] * gradient to the value.
+  Index clients = 0;  ///< The user must take the value to be this many clients'.
+  Tensor step;        ///< If set: add step[client] * gradient to the value.
   bool may_defer = false;
   std::optional<DeferredGradient> deferred;
 };
@@ -80,11 +82,13 @@ class Inputs {
 
   /// For a kernel that writes a weight's gradient where it belongs, laid out like `weight`. That
   /// may be the weight itself (see Node::step), so the op must not read the weight afterwards.
-  Destination destination(std::size_t input, const Tensor& weight) const;
+  /// `clients` is how many the kernel takes the weight to belong to.
+  Destination destination(std::size_t input, const Tensor& weight, Index clients) const;
 
   /// Whether a weight's gradient may be handed to defer() instead.
-  bool can_defer(std::size_t input) const {
-    return wants(input) && node_.inputs[input]->may_defer && node_.inputs[input]->uses == 1;
+  bool can_defer(std::size_t input, Index clients) const {
+    const Node* leaf = node_.inputs.at(input).get();
+    return leaf != nullptr && leaf->may_defer && leaf->uses == 1 && leaf->clients == clients;
   }
   void defer(std::size_t input, DeferredGradient gradient) const {
     node_.inputs[input]->deferred = std::move(gradient);

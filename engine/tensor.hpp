@@ -86,6 +86,10 @@ class Tensor {
     return defined() ? data<T>() : nullptr;
   }
   std::byte* bytes() const { return storage().data() + offset_; }
+  const Storage& storage() const {
+    if (!defined()) throw_undefined();
+    return *storage_;
+  }
 
   /// The elements in row-major order. Waits for the device, as item() does.
   template <class T = float>
@@ -140,10 +144,6 @@ class Tensor {
   void set_node(std::shared_ptr<Node> node) { node_ = std::move(node); }
 
  private:
-  Storage& storage() const {
-    if (!defined()) throw_undefined();
-    return *storage_;
-  }
   [[noreturn]] static void throw_undefined();
   [[noreturn]] void throw_not(DType wanted) const;
 

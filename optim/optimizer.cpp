@@ -52,6 +52,7 @@ void Optimizer::offer(Fusion fusion) const {
   for (const Parameter& parameter : parameters_.list()) {
     if (!parameter.tensor().requires_grad()) continue;
     Node& leaf = *parameter.tensor().node();
+    leaf.clients = parameters_.clients();
     leaf.step = steps;
     leaf.may_defer = fusion == Fusion::additive;
     leaf.deferred.reset();

@@ -25,7 +25,7 @@ kernels::PerClient ClientWeights::values() const {
 
 kernels::GradientTarget ClientWeights::target(const Inputs& inputs, std::size_t input) const {
   // The tape keeps these tensors alive.
-  const Destination to = inputs.destination(input, tensor_);
+  const Destination to = inputs.destination(input, tensor_, clients());
   if (!to.tensor.defined()) return {};
   return {to.tensor.data(), stride_of(to.tensor), to.scale.data_or_null(), to.accumulate};
 }

@@ -58,7 +58,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, bool th
   const auto backward = [=](const Tensor& dy, const Inputs& inputs) {
     const Tensor slopes = dy.contiguous();
     const Tensor dx = inputs.wants(0) ? Tensor::empty(rows.shape(), device) : Tensor();
-    const bool defers = inputs.can_defer(1) && worth_deferring(shape);
+    const bool defers = inputs.can_defer(1, shape.clients) && worth_deferring(shape);
     device.run(kernels::LinearBackward{
         shape, rows.data(), w.values(), y.data(), slopes.data(), dx.data_or_null(),
         defers ? kernels::GradientTarget() : w.target(inputs, 1), b.target(inputs, 2)});
