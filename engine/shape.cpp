@@ -53,15 +53,15 @@ Shape channels_last_strides(const Shape& shape) {
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b, const char* op) {
-  if (a.rank() < b.rank()) return broadcast_shapes(b, a, op);
-  Shape shape = a;
-  const int lead = a.rank() - b.rank();
-  for (int axis = 0; axis < b.rank(); ++axis) {
+  Shape shape = a.rank() < b.rank() ? b : a;
+  const Shape& shorter = a.rank() < b.rank() ? a : b;
+  const int lead = shape.rank() - shorter.rank();
+  for (int axis = 0; axis < shorter.rank(); ++axis) {
     Index& size = shape[lead + axis];
-    if (size != b[axis] && size != 1 && b[axis] != 1) {
+    if (size != shorter[axis] && size != 1 && shorter[axis] != 1) {
       throw InputError(fmt::format("{}: shapes {} and {} do not broadcast", op, a.str(), b.str()));
     }
-    size = std::max(size, b[axis]);
+    size = std::max(size, shorter[axis]);
   }
   return shape;
 }

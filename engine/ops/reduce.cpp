@@ -49,6 +49,7 @@ Tensor sum(const Tensor& x, int axis, bool keep) {
 Tensor sum(const Tensor& x) { return sum(x.reshape({-1}), 0); }
 
 Tensor mean(const Tensor& x, int axis, bool keep) {
+  axis = x.shape().axis(axis, "mean");
   return sum(x, axis, keep) / static_cast<float>(x.size(axis));
 }
 

@@ -81,6 +81,10 @@ Tensor Tensor::narrow(int axis, Index start, Index length) const {
 
 Tensor Tensor::select(int axis, Index index) const {
   axis = shape_.axis(axis, "select");
+  if (index < 0 || index >= shape_[axis]) {
+    throw InputError(
+        fmt::format("select: axis {} of {} has no index {}", axis, shape_.str(), index));
+  }
   const Tensor slice = narrow(axis, index, 1);
   return record("select", slice.alias(shape_.without(axis), strides_.without(axis)), {&slice},
                 [from = slice.shape_](const Tensor& dy, const Inputs& inputs) {
@@ -105,8 +109,13 @@ Tensor Tensor::expand(const Shape& shape) const {
 Tensor Tensor::clone() const { return record_copy(*this, empty_like(*this)); }
 
 Tensor Tensor::with_strides(const Shape& strides) const {
-  return has_strides(strides) ? *this
-                              : record_copy(*this, empty(shape_, strides, device(), dtype_));
+  if (strides.rank() == rank() && has_strides(strides)) return *this;
+  const Tensor copy = empty(shape_, dense_strides(shape_, strides), device(), dtype_);
+  if (strides.rank() != rank() || !copy.has_strides(strides)) {
+    throw InputError(fmt::format("with_strides: wanted strides without gaps for {}, got {}",
+                                 shape_.str(), strides.str()));
+  }
+  return record_copy(*this, copy);
 }
 
 Tensor Tensor::channels_last() const {
