@@ -39,6 +39,7 @@ void Optimizer::minimize(const Tensor& loss) {
   offer(fusion());
   try {
     loss.backward();
+    check_reached();
     step();
   } catch (...) {
     offer(Fusion::none);
@@ -73,6 +74,15 @@ void Optimizer::check_not_moved() const {
         "this optimiser's parameters have moved, to another device or into another module's "
         "parameters(); make a new optimiser");
   }
+}
+
+void Optimizer::check_reached() const {
+  for (const Tensor& tensor : parameters_.list()) {
+    if (tensor.grad().defined() || (tensor.requires_grad() && tensor.node()->uses > 0)) return;
+  }
+  throw InputError(
+      "minimize: the loss depends on none of the parameters; was it computed before the optimiser "
+      "was made?");
 }
 
 std::vector<Optimizer::Span> Optimizer::spans_with_gradient() const {

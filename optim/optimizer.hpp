@@ -62,6 +62,7 @@ class Optimizer {
 
  private:
   void check_not_moved() const;
+  void check_reached() const;
   void offer(Fusion fusion) const;
   std::vector<Span> spans_with_gradient() const;
   void measure_clip(const std::vector<Span>& spans);

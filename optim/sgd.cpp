@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/map.hpp>
 #include <fedengine/kernels/update_rules.hpp>
@@ -9,6 +11,11 @@ Sgd::Sgd(Parameters& parameters, const SgdOptions& options, Proximal proximal)
     : Optimizer(parameters, options.lr, options.clip),
       options_(options),
       proximal_(std::move(proximal)) {
+  for (const float value : {options.lr, options.momentum, options.weight_decay, options.clip}) {
+    if (std::isfinite(value) && value >= 0) continue;
+    throw InputError(
+        "SGD: the learning rate, momentum, weight decay and clip must be finite and not negative");
+  }
   if (options.momentum == 0) return;
   if (proximal_.centre.defined()) throw InputError("SGD: a proximal term needs a momentum of 0");
   velocity_ = add_state();
