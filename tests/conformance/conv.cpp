@@ -239,12 +239,12 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
       // Wide enough for Winograd's algorithm, with whole and partial tiles.
       {2, 3, 7, 6, 16, 16, 3, 3, 1, 1},
       {1, 2, 8, 8, 32, 64, 3, 3, 1, 0},
-      {1, 1, 7, 9, 37, 70, 3, 3, 1, 0},
+      {1, 3, 7, 9, 37, 70, 3, 3, 1, 0},
       {1, 10, 4, 4, 33, 37, 3, 3, 1, 2},
-      {2, 1, 9, 7, 16, 37, 5, 5, 1, 0},
-      {1, 1, 5, 6, 37, 32, 5, 5, 1, 3},
-      {1, 10, 6, 6, 32, 65, 5, 5, 1, 0},
-      {1, 1, 5, 5, 64, 63, 3, 3, 1, 1}};
+      {2, 3, 11, 9, 16, 37, 5, 5, 1, 0},
+      {1, 2, 5, 6, 37, 32, 5, 5, 1, 3},
+      {1, 31, 6, 6, 17, 65, 5, 5, 1, 0},
+      {1, 4, 5, 4, 64, 63, 3, 3, 1, 1}};
   constexpr std::array epilogues{Epilogue::none, Epilogue::relu, Epilogue::relu_pool};
   Index number = 0;
   for (ConvShape shape : shapes) {
@@ -255,7 +255,7 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
   }
 
   const ConvShape narrow{3, 2, 8, 7, 3, 17, 3, 3, 1, 0, Epilogue::relu_pool};
-  const ConvShape wide{2, 1, 8, 6, 32, 32, 5, 5, 1, 0, Epilogue::relu_pool};
+  const ConvShape wide{2, 4, 8, 8, 16, 16, 5, 5, 1, 0, Epilogue::relu_pool};
   for (ConvShape shape : {narrow, wide}) {
     cases.push_back(
         {"conv_forward/ties " + describe(shape), [=](Trial& t) { check_ties(t, shape); }});
