@@ -1,0 +1,1 @@
+fedengine_test(nn fedengine::nn)

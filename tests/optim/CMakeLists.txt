@@ -1,0 +1,1 @@
+fedengine_test(optim fedengine::optim fedengine::nn)
