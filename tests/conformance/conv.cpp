@@ -111,9 +111,9 @@ ConvForward on_host(const ConvShape& s, const Layer& layer) {
           {layer.bias.empty() ? nullptr : layer.bias.data(), s.filters}};
 }
 
-// Winograd's transforms make about ten times the error of a direct sum.
+// Winograd's transforms for 4x4 tiles magnify a rounding error up to 36 times, by their norms.
 double error(const Trial& trial, Index terms) {
-  return 10 * Trial::sum_error(terms) + trial.product_error(terms);
+  return 36 * Trial::sum_error(terms) + trial.product_error(terms);
 }
 
 // Another winner than the reference's is right only if rounding could have made it the largest.
@@ -235,16 +235,16 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
       {2, 2, 28, 28, 1, 32, 5, 5, 1, 0},
       {1, 2, 32, 32, 3, 6, 5, 5, 1, 0},
       {3, 3, 12, 12, 6, 16, 5, 5, 1, 0},
-      {1, 1, 12, 12, 32, 64, 5, 5, 1, 0},
+      {1, 2, 12, 12, 32, 64, 5, 5, 1, 0},
       // Wide enough for Winograd's algorithm, with whole and partial tiles.
-      {2, 3, 7, 6, 16, 16, 3, 3, 1, 1},
-      {1, 2, 8, 8, 32, 64, 3, 3, 1, 0},
-      {1, 3, 7, 9, 37, 70, 3, 3, 1, 0},
+      {2, 4, 7, 6, 16, 16, 3, 3, 1, 1},
+      {1, 2, 10, 10, 32, 64, 3, 3, 1, 0},
+      {1, 4, 7, 9, 37, 70, 3, 3, 1, 0},
       {1, 10, 4, 4, 33, 37, 3, 3, 1, 2},
-      {2, 3, 11, 9, 16, 37, 5, 5, 1, 0},
-      {1, 2, 5, 6, 37, 32, 5, 5, 1, 3},
-      {1, 31, 6, 6, 17, 65, 5, 5, 1, 0},
-      {1, 4, 5, 4, 64, 63, 3, 3, 1, 1}};
+      {2, 4, 11, 9, 16, 37, 5, 5, 1, 0},
+      {1, 3, 5, 6, 37, 32, 5, 5, 1, 3},
+      {1, 15, 7, 7, 17, 65, 5, 5, 1, 0},
+      {1, 7, 5, 4, 64, 63, 3, 3, 1, 1}};
   constexpr std::array epilogues{Epilogue::none, Epilogue::relu, Epilogue::relu_pool};
   Index number = 0;
   for (ConvShape shape : shapes) {
@@ -255,7 +255,7 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
   }
 
   const ConvShape narrow{3, 2, 8, 7, 3, 17, 3, 3, 1, 0, Epilogue::relu_pool};
-  const ConvShape wide{2, 4, 8, 8, 16, 16, 5, 5, 1, 0, Epilogue::relu_pool};
+  const ConvShape wide{2, 8, 8, 8, 13, 16, 5, 5, 1, 0, Epilogue::relu_pool};
   for (ConvShape shape : {narrow, wide}) {
     cases.push_back(
         {"conv_forward/ties " + describe(shape), [=](Trial& t) { check_ties(t, shape); }});
