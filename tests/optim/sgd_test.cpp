@@ -123,30 +123,39 @@ TEST_CASE("a warm step allocates and transfers nothing, and can be replayed") {
 }
 
 struct Weights {
-  Parameter first{noise({4, 4}, 1)};
-  Parameter second{noise({4, 4}, 2)};
-  Parameter bias{noise({4}, 3)};
-  Parameter grouped{noise({3, 4, 4}, 4)};
+  Index n = 4;
+  Parameter first{noise({n, n}, 1) / std::sqrt(static_cast<float>(n))};
+  Parameter second{noise({n, n}, 2) / std::sqrt(static_cast<float>(n))};
+  Parameter bias{noise({n}, 3)};
+  Parameter grouped{noise({3, n, n}, 4) / std::sqrt(static_cast<float>(n))};
   Parameters parameters{
       {{"first", first}, {"second", second}, {"bias", bias}, {"grouped", grouped}}};
   Tensor early_view = second.tensor().detach();
 };
 
+// Layers this wide, on three rows, keep no gradient even under clipping and decay.
+constexpr Index wide = 64;
+constexpr SgdOptions clipped{.lr = 0.05F, .weight_decay = 0.1F, .clip = 0.05F};
+
 // `rest` continues the model after its first layer.
 void check_minimize(const char* name, bool second_is_fused,
                     const std::function<Tensor(const Weights&, const Tensor&)>& rest) {
-  INFO(name);
-  const auto train = [&](bool minimize) {
-    Weights weights;
-    Sgd sgd(weights.parameters, plain);
+  const auto train = [&](const SgdOptions& options, bool minimize) {
+    Weights weights{wide};
+    Sgd sgd(weights.parameters, options);
     for (int step = 0; step < 3; ++step) {
-      const Tensor y = rest(weights, linear(noise({6, 4}, 5), weights.first, weights.bias));
+      const Tensor y = rest(weights, linear(noise({3, wide}, 5), weights.first, weights.bias));
       take_step(sgd, mean(y * y), minimize);
     }
-    CHECK(weights.second.tensor().grad().defined() == !(minimize && second_is_fused));
+    const Tensor& watched = options == plain ? weights.second : weights.first;
+    const bool fused = minimize && (second_is_fused || options == clipped);
+    CHECK(watched.grad().defined() != fused);
     return weights.parameters.values();
   };
-  CHECK(difference(train(true), train(false)) < 1e-6);
+  for (const SgdOptions& options : {plain, clipped}) {
+    INFO(name << ", with a clip of " << options.clip);
+    CHECK(difference(train(options, true), train(options, false)) < 1e-6);
+  }
 }
 
 TEST_CASE("minimize fuses a weight's step only where that changes nothing") {
@@ -175,6 +184,31 @@ TEST_CASE("minimize fuses a weight's step only where that changes nothing") {
   });
   check_minimize("a leading axis that is not of clients", true,
                  [](W w, X x) { return linear(linear(x, w.grouped), w.second); });
+}
+
+TEST_CASE("a replayed cohort that keeps no gradients is clipped and pulled client by client") {
+  const auto train = [](bool minimize) {
+    const Device device = SpyBackend::make(false).device;
+    Weights w{wide};
+    w.parameters.move_to(device, 3);
+    w.parameters.set_clients(2);
+    Sgd sgd(w.parameters, {.lr = 0, .weight_decay = 0.1F, .clip = 5},
+            {-w.parameters.values(), Tensor::from({0.5F, 2, 1}, {3}, device)});
+    sgd.rates().copy_from(Tensor::from({0.05F, 0.02F, 1}, {3}));
+    // Only the second client's gradient is large enough to be clipped.
+    const Tensor x = noise({6, wide}, 5, device);
+    const Tensor emphasis = Tensor::from({1, 1000}, {2}, device);
+    Replayer replayer(device, minimize);
+    for (int step = 0; step < 3; ++step) {
+      replayer.run(0, [&] {
+        const Tensor y = linear(linear(x, w.first, w.bias, true), w.second);
+        take_step(sgd, emphasis * mean((y * y).reshape({2, -1}), 1), minimize);
+      });
+    }
+    CHECK(w.first.tensor().grad().defined() == !minimize);
+    return w.parameters.values();
+  };
+  CHECK(difference(train(true), train(false)) < 1e-6);
 }
 
 TEST_CASE("backward yields gradients after minimize, even one that failed") {

@@ -15,6 +15,7 @@
 #include <fedengine/kernels/functors.hpp>
 #include <fedengine/kernels/linear.hpp>
 #include <fedengine/kernels/loss.hpp>
+#include <fedengine/kernels/matmul.hpp>
 #include <fedengine/kernels/pool.hpp>
 #include <fedengine/kernels/random.hpp>
 #include <fedengine/kernels/reduce.hpp>
@@ -35,7 +36,7 @@ class SpyBackend final : public kernels::HostBackend {
 
   explicit SpyBackend(bool host) : HostBackend("the spy"), host_(host) {
     using namespace kernels;
-    pass_on<CopyBytes, ZeroBytes, Reduce, BatchMean, BatchMeanBackward, LinearForward,
+    pass_on<CopyBytes, ZeroBytes, Reduce, Matmul, BatchMean, BatchMeanBackward, LinearForward,
             LinearBackward, ConvForward, ConvBackward, MaxPoolForward, MaxPoolBackward,
             CrossEntropy, Dropout>();
     for_each_functor([this]<class Functor>(Functor) { pass_on<Map<Functor>>(); });
