@@ -81,6 +81,7 @@ class Pass {
     merge_output();
 
     std::vector<std::int32_t> ids;
+    ids.reserve(clients_.size());
     for (const auto& [id, client] : clients_) ids.push_back(static_cast<std::int32_t>(id));
     round_.server_state()[matched_clients] = Tensor::from(ids, {std::ssize(ids)});
     return {merged_.widths, merged_.layout, merged_.layout.pack(shared_).to(round_.device())};
