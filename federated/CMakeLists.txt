@@ -2,8 +2,9 @@ fedengine_library(federated *.cpp algorithms/*.cpp matching/*.cpp)
 target_link_libraries(fedengine_federated
                       PUBLIC fedengine::nn fedengine::optim fedengine::datasets
                       PRIVATE fmt::fmt)
-# For the two inner loops of matching.
-target_compile_options(fedengine_federated PRIVATE -fopenmp-simd)
+# For the two inner loops of matching. Clang leaves one of them scalar, which costs only time.
+target_compile_options(fedengine_federated PRIVATE -fopenmp-simd
+                       $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
 # The whole library under one name.
 add_library(fedengine_all INTERFACE)

@@ -58,6 +58,7 @@ TEST_CASE("The assignment solver equals brute force") {
     for (double& value : liked) value = 5 * random.normal();
     // Plain, full of ties, and with columns that every row wants.
     std::vector<double> scores;
+    scores.reserve(rows * columns);
     for (Index i = 0; i < rows * columns; ++i) {
       scores.push_back(trial % 3 == 1
                            ? static_cast<double>(random.below(3))
