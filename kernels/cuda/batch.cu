@@ -1,0 +1,70 @@
+#include <cstdint>
+
+#include <fedengine/kernels/batch.hpp>
+#include <fedengine/kernels/cuda/launch.cuh>
+#include <fedengine/kernels/cuda/quad.cuh>
+#include <fedengine/kernels/random.hpp>
+
+namespace fedengine::kernels::cuda {
+namespace {
+
+/// One block for each client.
+__global__ void next_batch_kernel(NextBatch op) {
+  const Index client = blockIdx.x;
+  const Cursor cursor = op.cursors[client];
+  const Index rows = cursor.rows(op.batch);
+  const Index start = cursor.start(op.batch);
+  for (Index row = threadIdx.x; row < op.batch; row += blockDim.x) {
+    const Index at = client * op.batch + row;
+    const std::int32_t position = row < rows ? op.order[start + row] : -1;
+    const std::int32_t sample = row < rows ? op.sample_at[position] : -1;
+    op.positions[at] = position;
+    op.samples[at] = sample;
+    op.labels[at] = row < rows ? op.label_of[sample] : -1;
+  }
+
+  __syncthreads();  // Every thread has read the cursor before it moves.
+  if (threadIdx.x != 0) return;
+  op.rows[client] = static_cast<std::int32_t>(rows);
+  op.counts[client] = static_cast<float>(rows);
+  op.rates[client] = rows > 0 ? *op.rate : 0.0F;
+  op.keys[client] = derive_key(cursor.key, static_cast<std::uint64_t>(cursor.step));
+  op.cursors[client].step = cursor.step + 1;
+}
+
+void next_batch(Context& context, const NextBatch& op) {
+  launch(context, next_batch_kernel, {op.clients, op.batch <= 64 ? warp_lanes : block_threads}, op);
+}
+
+void gather_rows(Context& context, const GatherRows& op) {
+  for_each(context, op.count, ceil_div(op.size, 4), [op] __device__(Index row, Index quad) {
+    const Index column = 4 * quad;
+    const Index left = op.size - column;
+    const Index index = op.indices[row];
+    const Index from = index * op.size + column;
+    Quad values{};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (index < 0 || i >= left) break;
+      const float value =
+          op.bytes != nullptr ? static_cast<float>(op.bytes[from + i]) : op.floats[from + i];
+      values[i] = op.scale * value + op.shift;
+    }
+    store(op.y + row * op.size + column, values, left);
+  });
+}
+
+void scatter_rows(Context& context, const ScatterRows& op) {
+  for_each(context, op.count, op.size, [op] __device__(Index row, Index column) {
+    const Index index = op.indices[row];
+    if (index >= 0) op.table[index * op.size + column] = op.x[row * op.size + column];
+  });
+}
+
+}  // namespace
+
+void provide_batch(Backend& backend, Context& context) {
+  provide(backend, context, next_batch, gather_rows, scatter_rows);
+}
+
+}  // namespace fedengine::kernels::cuda

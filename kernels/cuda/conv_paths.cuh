@@ -1,0 +1,26 @@
+#pragma once
+
+#include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cuda/context.hpp>
+#include <fedengine/kernels/cuda/outputs.cuh>
+
+namespace fedengine::kernels::cuda {
+
+/// One way to compute a convolution's three products. g is the gradient before the epilogue,
+/// [clients, batch, out_height(), out_width(), filters].
+struct ConvProducts {
+  /// [ResultPixels, filters]
+  void (*forward)(Context&, const ConvShape&, const float* x, PerClient weight,
+                  const ActivationOutput&);
+  /// [pixels of x, channels]
+  void (*input_gradient)(Context&, const ConvShape&, const float* g, PerClient weight,
+                         const ActivationOutput&);
+  /// [filters, taps]
+  void (*weight_gradient)(Context&, const ConvShape&, const float* g, const float* x,
+                          const GradientOutput&);
+};
+
+ConvProducts handwritten_products();
+ConvProducts cudnn_products();
+
+}  // namespace fedengine::kernels::cuda

@@ -1,0 +1,152 @@
+#include <cudnn.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <fedengine/kernels/cuda/cudnn.hpp>
+
+namespace fedengine::kernels::cuda {
+namespace {
+
+// For each pass, the one algorithm that is deterministic, takes channels-last filters in groups,
+// and can use tensor cores.
+constexpr auto forward_algorithm = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM;
+constexpr auto input_algorithm = CUDNN_CONVOLUTION_BWD_DATA_ALGO_1;
+constexpr auto weight_algorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
+
+constexpr float one = 1;
+constexpr float zero = 0;
+
+void check(cudnnStatus_t status, std::string_view doing) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  fail(doing, std::string("cuDNN says: ") + cudnnGetErrorString(status));
+}
+
+using Images = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+using Filters = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
+using Convolution = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
+
+template <class Descriptor>
+Descriptor create(const Context& context, cudnnStatus_t (*make)(typename Descriptor::pointer*)) {
+  typename Descriptor::pointer descriptor = nullptr;
+  check(make(&descriptor), context.op);
+  return Descriptor(descriptor);
+}
+
+Images describe_images(const Context& context, Index batch, Index height, Index width,
+                       Index channels) {
+  context.narrow(batch * height * width * channels);
+  auto images = create<Images>(context, cudnnCreateTensorDescriptor);
+  check(cudnnSetTensor4dDescriptor(images.get(), CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT,
+                                   context.narrow(batch), context.narrow(channels),
+                                   context.narrow(height), context.narrow(width)),
+        context.op);
+  return images;
+}
+
+Filters describe_filters(const Context& context, const ConvShape& s) {
+  context.narrow(s.clients * s.filters * s.taps());
+  auto filters = create<Filters>(context, cudnnCreateFilterDescriptor);
+  check(
+      cudnnSetFilter4dDescriptor(filters.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC,
+                                 context.narrow(s.clients * s.filters), context.narrow(s.channels),
+                                 context.narrow(s.kernel_height), context.narrow(s.kernel_width)),
+      context.op);
+  return filters;
+}
+
+Convolution describe_convolution(const Context& context, const ConvShape& s) {
+  auto convolution = create<Convolution>(context, cudnnCreateConvolutionDescriptor);
+  const int padding = context.narrow(s.padding);
+  const int stride = context.narrow(s.stride);
+  check(cudnnSetConvolution2dDescriptor(convolution.get(), padding, padding, stride, stride, 1, 1,
+                                        CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
+        context.op);
+  check(cudnnSetConvolutionGroupCount(convolution.get(), context.narrow(s.clients)), context.op);
+  // cuDNN's default allows TF32.
+  const bool tf32 = context.options.precision == Precision::tf32;
+  check(cudnnSetConvolutionMathType(convolution.get(), tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH),
+        context.op);
+  return convolution;
+}
+
+void* workspace(Context& context, std::size_t bytes) {
+  return context.scratch<std::byte>(Scratch::library, static_cast<Index>(bytes));
+}
+
+}  // namespace
+
+struct Cudnn::Plan {
+  Images x, y;
+  Filters weight;
+  Convolution convolution;
+  std::size_t forward_bytes = 0, input_bytes = 0, weight_bytes = 0;
+};
+
+Cudnn::Cudnn(Context& context) : context_(&context) {
+  context.stream.require_live("start cuDNN");
+  cudnnHandle_t handle = nullptr;
+  check(cudnnCreate(&handle), "starting cuDNN");
+  handle_.reset(handle, cudnnDestroy);
+  check(cudnnSetStream(handle, context.stream.handle()), "starting cuDNN");
+}
+
+Cudnn::~Cudnn() = default;
+
+const Cudnn::Plan& Cudnn::plan(const ConvShape& s) {
+  auto& known = plans_[{s.clients, s.batch, s.height, s.width, s.channels, s.filters,
+                        s.kernel_height, s.kernel_width, s.stride, s.padding}];
+  if (known) return *known;
+
+  const Context& context = *context_;
+  context.stream.require_live("plan a convolution");
+  Plan p{describe_images(context, s.batch, s.height, s.width, s.clients * s.channels),
+         describe_images(context, s.batch, s.out_height(), s.out_width(), s.clients * s.filters),
+         describe_filters(context, s), describe_convolution(context, s)};
+  check(cudnnGetConvolutionForwardWorkspaceSize(handle_.get(), p.x.get(), p.weight.get(),
+                                                p.convolution.get(), p.y.get(), forward_algorithm,
+                                                &p.forward_bytes),
+        context.op);
+  check(cudnnGetConvolutionBackwardDataWorkspaceSize(handle_.get(), p.weight.get(), p.y.get(),
+                                                     p.convolution.get(), p.x.get(),
+                                                     input_algorithm, &p.input_bytes),
+        context.op);
+  check(cudnnGetConvolutionBackwardFilterWorkspaceSize(handle_.get(), p.x.get(), p.y.get(),
+                                                       p.convolution.get(), p.weight.get(),
+                                                       weight_algorithm, &p.weight_bytes),
+        context.op);
+  known = std::make_unique<Plan>(std::move(p));
+  return *known;
+}
+
+void Cudnn::forward(const ConvShape& shape, const float* x, const float* weight, float* y) {
+  const Plan& p = plan(shape);
+  check(cudnnConvolutionForward(handle_.get(), &one, p.x.get(), x, p.weight.get(), weight,
+                                p.convolution.get(), forward_algorithm,
+                                workspace(*context_, p.forward_bytes), p.forward_bytes, &zero,
+                                p.y.get(), y),
+        context_->op);
+}
+
+void Cudnn::input_gradient(const ConvShape& shape, const float* dy, const float* weight,
+                           float* dx) {
+  const Plan& p = plan(shape);
+  check(cudnnConvolutionBackwardData(handle_.get(), &one, p.weight.get(), weight, p.y.get(), dy,
+                                     p.convolution.get(), input_algorithm,
+                                     workspace(*context_, p.input_bytes), p.input_bytes, &zero,
+                                     p.x.get(), dx),
+        context_->op);
+}
+
+void Cudnn::weight_gradient(const ConvShape& shape, const float* dy, const float* x,
+                            float* d_weight) {
+  const Plan& p = plan(shape);
+  check(cudnnConvolutionBackwardFilter(
+            handle_.get(), &one, p.x.get(), x, p.y.get(), dy, p.convolution.get(), weight_algorithm,
+            workspace(*context_, p.weight_bytes), p.weight_bytes, &zero, p.weight.get(), d_weight),
+        context_->op);
+}
+
+}  // namespace fedengine::kernels::cuda
