@@ -35,7 +35,10 @@ void Cohort::train(const LocalTraining& training) {
 }
 
 Tensor Cohort::features() {
-  return trainer_.features(lanes(Random()), scoring_batch(round_.device(), size()));
+  // Every client's batch is padded to this size, so it is no larger than the first client needs.
+  const Index largest = round_.task().partition.size_of(clients_.front());
+  return trainer_.features(lanes(Random()),
+                           std::min(scoring_batch(round_.device(), size()), largest));
 }
 
 void Cohort::send(const Tensor& values, Mean& mean, Weighting weighting) {
