@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <random>
+#include <vector>
+
+#include <fedengine/kernels/arithmetic.hpp>
+#include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cuda/divisor.cuh>
+#include <fedengine/kernels/elementwise.hpp>
+#include <fedengine/kernels/linear.hpp>
+#include <fedengine/kernels/reduce.hpp>
+#include <fedengine/tests/cuda/device_array.hpp>
+#include <fedengine/tests/cuda/host_build.hpp>
+#include <fedengine/tests/support/catch.hpp>
+
+// What only a GPU has to mind: the size of a grid, the width of an index, the number of launches.
+namespace fedengine::cuda_host {
+namespace {
+
+using namespace kernels;
+using Floats = std::vector<float>;
+
+TEST_CASE("a Divisor agrees with division over its whole range") {
+  const auto count_mistakes = []<class Int>(Int largest) {
+    std::mt19937_64 random(1);
+    const auto draw = [&] {
+      const auto bits = static_cast<Int>(random() & static_cast<std::uint64_t>(largest));
+      return static_cast<Int>(bits >> random() % std::numeric_limits<Int>::digits);
+    };
+    int mistakes = 0;
+    for (int trial = 0; trial < 20000; ++trial) {
+      const Int divisor = trial == 0 ? largest : std::max<Int>(draw(), 1);
+      const Int multiple = largest / divisor * divisor;
+      for (const Int value :
+           {Int{0}, divisor - 1, divisor, multiple - 1, multiple, largest, draw()}) {
+        const auto [quotient, remainder] = cuda::Divisor<Int>(divisor).divide(value);
+        if (quotient != value / divisor || remainder != value % divisor) ++mistakes;
+      }
+    }
+    return mistakes;
+  };
+  CHECK(count_mistakes(std::numeric_limits<int>::max()) == 0);
+  CHECK(count_mistakes(std::numeric_limits<Index>::max()) == 0);
+}
+
+TEST_CASE("clients may lie more than 2^32 floats apart") {
+  const auto backend =
+      make_backend({.conv_path = GENERATE(ConvPath::handwritten, ConvPath::cudnn)});
+  const DeviceArray first(*backend, 1, 2);
+  skip_addresses(sizeof(float) << 32);
+  const DeviceArray second(*backend, 1, 3);
+  const Index stride = second.data() - first.data();
+  const PerClient weight{first.data(), stride};
+  const GradientTarget step{first.data(), stride, nullptr, true};
+  const DeviceArray x(*backend, {10, 100});
+  const DeviceArray y(*backend, 2, 0);
+
+  const LinearShape linear{2, 1, 1, 1, false};
+  backend->run(LinearForward{linear, x.data(), weight, weight, y.data()});
+  CHECK(y.read() == Floats{22, 303});
+  const ConvShape conv{2, 1, 1, 1, 1, 1, 1, 1, 1, 0, Epilogue::none};
+  backend->run(ConvForward{conv, x.data(), weight, {}, y.data()});
+  CHECK(y.read() == Floats{20, 300});
+
+  // These add x^2, x^2, x and 1 to the weights.
+  backend->run(LinearBackward{.shape = linear, .x = x.data(), .dy = x.data(), .d_weight = step});
+  backend->run(
+      ConvBackward{.shape = conv, .x = x.data(), .dy = x.data(), .d_weight = step, .d_bias = step});
+  const Strided weights{first.data(), {stride}};
+  backend->run(Map<Affine>{{1, 1}, 1, {2}, {weights, weights}});
+  backend->run(Reduce{Reduction::sum, 2, 1, 1, weight, y.data()});
+  CHECK(y.read() == Floats{213, 20104});
+}
+
+TEST_CASE("a cohort may have more clients than a grid's second axis has blocks") {
+  constexpr Index clients = 66000;
+  const auto backend = make_backend();
+  Floats values(clients, 1);
+  values.back() = 7;
+  const DeviceArray x(*backend, values);
+  const DeviceArray w(*backend, clients, 2);
+  backend->run(LinearBackward{.shape = {clients, 1, 1, 1, false},
+                              .x = x.data(),
+                              .dy = x.data(),
+                              .d_weight = {w.data(), 1, nullptr, true},
+                              .d_bias = {w.data(), 1, nullptr, true}});
+  Floats wanted(clients, 4);
+  wanted.back() = 58;
+  CHECK((w.read() == wanted));
+}
+
+TEST_CASE("a layer too large to index is refused before anything runs") {
+  const auto backend = make_backend();
+  const ConvShape shape{1, 1 << 20, 64, 64, 1, 1, 64, 64, 1, 0, Epilogue::none};
+  CHECK_THROWS_WITH(backend->run(ConvForward{shape}),
+                    ContainsSubstring("conv_forward failed on the GPU: one array has 4294967296"));
+}
+
+std::int64_t launches_of(const ConvShape& shape, ConvPath path) {
+  const auto backend = make_backend({.conv_path = path});
+  const Index largest = shape.batch * shape.height * shape.width * shape.filters;
+  const DeviceArray a(*backend, shape.clients * largest, 1);
+  const PerClient weight{a.data(), largest};
+  const GradientTarget target{a.data(), largest};
+  const Counters before = counters();
+  backend->run(ConvForward{shape, a.data(), weight, weight, a.data()});
+  backend->run(
+      ConvBackward{shape, a.data(), weight, a.data(), nullptr, a.data(), a.data(), target, target});
+  return (counters() - before).launches;
+}
+
+TEST_CASE("a convolution's launches do not depend on the number of clients") {
+  const ConvPath path = GENERATE(ConvPath::handwritten, ConvPath::cudnn);
+  // Deep enough that the weight gradient is cut into slices.
+  ConvShape shape{2, 2, 20, 20, 1, 2, 3, 3, 1, 0, Epilogue::relu};
+  const std::int64_t few = launches_of(shape, path);
+  shape.clients = 50;
+  CHECK(launches_of(shape, path) == few);
+}
+
+}  // namespace
+}  // namespace fedengine::cuda_host
