@@ -238,9 +238,9 @@ TEST_CASE("an option that will not be used gets a notice") {
 
 TEST_CASE("a folder that holds a run is never overwritten") {
   const Sandbox box;
-  std::vector<pid_t> rivals;
+  std::vector<pid_t> rivals(4);
   for (int seed = 0; seed < 4; ++seed) {
-    rivals.push_back(box.start(fmt::format("fedengine run $tiny --seed {} --out one", seed)));
+    rivals[seed] = box.start(fmt::format("fedengine run $tiny --seed {} --out one", seed));
   }
   std::vector<int> codes(rivals.size());
   std::ranges::transform(rivals, codes.begin(), [&](pid_t one) { return box.wait(one).code; });

@@ -57,13 +57,13 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const std::str
   return command.add_option("--" + name)->description(help)->type_name(placeholder)->take_last();
 }
 
-void add(CLI::App& command, const Option& option, const std::string& group = "Options") {
+CLI::Option* add(CLI::App& command, const Option& option) {
   const std::string usual = option.get(Config());
   const std::string help =
       usual.empty() || usual == "false" ? option.help : fmt::format("{} [{}]", option.help, usual);
-  (option.kind == Option::Kind::flag ? command.add_flag("--" + option.name)->description(help)
-                                     : add_text(command, option.name, option.placeholder, help))
-      ->group(group);
+  return option.kind == Option::Kind::flag
+             ? command.add_flag("--" + option.name)->description(help)
+             : add_text(command, option.name, option.placeholder, help);
 }
 
 std::optional<std::string> text_of(const CLI::App& command, std::string_view name) {
@@ -92,7 +92,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, const ch
 void add_run_options(CLI::App& command) {
   add_text(command, "config", "FILE", "Read options from TOML; the command line wins");
   add_text(command, std::string(out_name), "DIR", "Folder for the results [a new one in runs/]");
-  for (const Option& option : options()) add(command, option, option.group);
+  for (const Option& option : options()) add(command, option)->group(option.group);
 }
 
 void add_some(CLI::App& command, std::initializer_list<const char*> names) {

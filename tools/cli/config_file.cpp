@@ -29,7 +29,7 @@ std::string_view advice_for(const std::string& line) {
   if (equals == std::string::npos) return "; write name = value";
   const std::string value = trimmed(line.substr(equals + 1));
   if (value.empty() || value[0] == '[' || value[0] == '\'') return "";
-  if (value[0] == '"') return value.find('\\') == std::string::npos ? "" : "; write \\ as \\\\";
+  if (value[0] == '"') return value.find('\\') == std::string::npos ? "" : R"(; write \ as \\)";
   if (value.find(',') != std::string::npos) {
     return "; write decimals with a point, and a list as [1, 2]";
   }
