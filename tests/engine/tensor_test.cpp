@@ -238,21 +238,21 @@ TEST_CASE("random numbers have their distributions") {
   CHECK(random.below(1) == 0);
   CHECK_REFUSED(random.below(0), "must be positive");
 
-  // Neighbouring streams are independent.
   std::uint64_t branch = 0;
-  CHECK(unevenness(36, [&] {
-          const Index tens = random.fork(branch++).below(6);
-          return 6 * tens + random.fork(branch++).below(6);
-        }) < 4);
+  const auto dice_of_neighbouring_streams = [&] {
+    branch += 2;
+    return 6 * random.fork(branch).below(6) + random.fork(branch + 1).below(6);
+  };
+  CHECK(unevenness(36, dice_of_neighbouring_streams) < 4);
 
-  // Each of the 24 orders is equally likely.
-  CHECK(unevenness(24, [&] {
-          std::array order{0, 1, 2, 3};
-          random.shuffle(order);
-          int earlier = 0;
-          while (std::ranges::prev_permutation(order).found) ++earlier;
-          return earlier;
-        }) < 4);
+  const auto rank_of_a_shuffle = [&] {
+    std::array order{0, 1, 2, 3};
+    random.shuffle(order);
+    int earlier = 0;
+    while (std::ranges::prev_permutation(order).found) ++earlier;
+    return earlier;
+  };
+  CHECK(unevenness(24, rank_of_a_shuffle) < 4);
 }
 
 }  // namespace

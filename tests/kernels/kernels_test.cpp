@@ -107,7 +107,7 @@ TEST_CASE("every kernel that a header declares has cases") {
 std::string verdict(const std::function<void(const kernels::Matmul&)>& fault,
                     Precision precision = Precision::fp32) {
   auto backend = std::make_unique<kernels::HostBackend>("faulty");
-  backend->provide<kernels::Matmul>([=](const kernels::Matmul& call) {
+  backend->provide<kernels::Matmul>([&](const kernels::Matmul& call) {
     reference_device().run(call);
     fault(call);
   });
