@@ -13,7 +13,5 @@ find_package(fmt REQUIRED)
 
 # Bottom up: each folder includes only those before it.
 foreach(folder kernels engine nn optim datasets federated tests tools)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -28,7 +28,7 @@ Shape axes_by_stride(const Tensor& tensor) {
 
 }  // namespace
 
-int plan_map(const char* op, std::span<const Tensor* const> tensors, std::size_t outputs,
+int plan_map(std::string_view op, std::span<const Tensor* const> tensors, std::size_t outputs,
              kernels::Extents& shape, std::span<kernels::Strided> operands) {
   const Shape& full = tensors[0]->shape();
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -62,7 +62,7 @@ int plan_map(const char* op, std::span<const Tensor* const> tensors, std::size_t
   return 1;
 }
 
-Tensor empty_for_map(const char* op, std::initializer_list<const Tensor*> inputs) {
+Tensor empty_for_map(std::string_view op, std::initializer_list<const Tensor*> inputs) {
   Shape shape;
   for (const Tensor* input : inputs) shape = broadcast_shapes(shape, input->shape(), op);
   for (const Tensor* input : inputs) {

@@ -10,7 +10,7 @@ namespace fedengine {
 
 /// Broadcasts `tensors` to the first one's shape and describes them with as few axes as possible.
 /// Returns how many.
-int plan_map(const char* op, std::span<const Tensor* const> tensors, std::size_t outputs,
+int plan_map(std::string_view op, std::span<const Tensor* const> tensors, std::size_t outputs,
              kernels::Extents& shape, std::span<kernels::Strided> operands);
 
 /// Calls a scalar functor from kernels/functors.hpp on corresponding elements of `tensors`, outputs
@@ -19,7 +19,7 @@ template <class Functor, class... Tensors>
 void map(const Functor& functor, const Tensors&... tensors) {
   using Signature = kernels::Signature<Functor>;
   static_assert(sizeof...(Tensors) == Signature::operands);
-  const char* op = Functor::name.data();
+  const std::string_view op = Functor::name;
   const Device device = common_device(op, {&tensors...});
   const std::array<const Tensor*, Signature::operands> list{&tensors...};
   kernels::Map<Functor> call{functor};
@@ -28,12 +28,12 @@ void map(const Functor& functor, const Tensors&... tensors) {
 }
 
 /// A new tensor of the shape that `inputs` broadcast to, laid out like the first of that shape.
-Tensor empty_for_map(const char* op, std::initializer_list<const Tensor*> inputs);
+Tensor empty_for_map(std::string_view op, std::initializer_list<const Tensor*> inputs);
 
 /// As map(), into a new tensor.
 template <class Functor, class... Tensors>
 Tensor mapped(const Functor& functor, const Tensors&... inputs) {
-  Tensor output = empty_for_map(Functor::name.data(), {&inputs...});
+  Tensor output = empty_for_map(Functor::name, {&inputs...});
   map(functor, output, inputs...);
   return output;
 }

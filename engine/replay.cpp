@@ -1,3 +1,5 @@
+#include <bit>
+
 #include <fedengine/engine/replay.hpp>
 #include <fedengine/engine/scoped.hpp>
 
@@ -21,6 +23,19 @@ void Replayer::run(Index key, const std::function<void()>& step) {
     }
     recordings_.emplace(key, pool_->device().backend().record(step));
   }
+}
+
+bool copy_to_front(Tensor& buffer, const Tensor& values, Device device) {
+  const Index rows = values.size(0);
+  const Shape row = values.shape().without(0);
+  const bool fits = buffer.defined() && buffer.dtype() == values.dtype() &&
+                    buffer.size(0) >= rows && buffer.shape().without(0) == row;
+  if (!fits) {
+    const auto room = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(rows)));
+    buffer = Tensor::zeros(Shape{room} + row, device, values.dtype());
+  }
+  buffer.narrow(0, 0, rows).copy_from(values);
+  return fits;
 }
 
 }  // namespace fedengine

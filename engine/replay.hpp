@@ -5,7 +5,7 @@
 #include <memory>
 
 #include <fedengine/engine/memory.hpp>
-#include <fedengine/engine/shape.hpp>
+#include <fedengine/engine/tensor.hpp>
 
 namespace fedengine {
 
@@ -32,5 +32,10 @@ class Replayer {
   std::shared_ptr<MemoryPool> pool_;
   std::map<Index, std::unique_ptr<kernels::Recording>> recordings_;
 };
+
+/// Copies `values` into the first rows of `buffer`, for recorded steps to read. Returns false if
+/// the buffer had to be replaced by a larger one on `device`, so that such recordings are out of
+/// date.
+bool copy_to_front(Tensor& buffer, const Tensor& values, Device device);
 
 }  // namespace fedengine

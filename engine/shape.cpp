@@ -6,7 +6,7 @@
 
 namespace fedengine {
 
-int Shape::axis(int axis, const char* op) const {
+int Shape::axis(int axis, std::string_view op) const {
   if (axis < -rank_ || axis >= rank_) {
     throw InputError(fmt::format("{}: a tensor of shape {} has no axis {}", op, str(), axis));
   }
@@ -52,7 +52,7 @@ Shape channels_last_strides(const Shape& shape) {
   return strides;
 }
 
-Shape broadcast_shapes(const Shape& a, const Shape& b, const char* op) {
+Shape broadcast_shapes(const Shape& a, const Shape& b, std::string_view op) {
   Shape shape = a.rank() < b.rank() ? b : a;
   const Shape& shorter = a.rank() < b.rank() ? a : b;
   const int lead = shape.rank() - shorter.rank();

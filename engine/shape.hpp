@@ -4,6 +4,7 @@
 #include <initializer_list>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include <fedengine/kernels/elementwise.hpp>
 
@@ -53,7 +54,7 @@ class Shape {
   }
 
   /// `axis` counted from the front; negative ones count from the back. Throws if there is none.
-  int axis(int axis, const char* op) const;
+  int axis(int axis, std::string_view op) const;
 
   /// "[2, 3]"
   std::string str() const;
@@ -75,6 +76,6 @@ Shape dense_strides(const Shape& shape, const Shape& like);
 Shape channels_last_strides(const Shape& shape);
 
 /// The shape that both expand to under NumPy's rules.
-Shape broadcast_shapes(const Shape& a, const Shape& b, const char* op);
+Shape broadcast_shapes(const Shape& a, const Shape& b, std::string_view op);
 
 }  // namespace fedengine

@@ -171,7 +171,7 @@ void Tensor::throw_not(DType wanted) const {
   throw InputError(fmt::format("wanted a tensor of {}, got {}", name_of(wanted), name_of(dtype_)));
 }
 
-Device common_device(const char* op, std::initializer_list<const Tensor*> tensors) {
+Device common_device(std::string_view op, std::initializer_list<const Tensor*> tensors) {
   const Device device = (*tensors.begin())->device();
   for (const Tensor* tensor : tensors) {
     if (tensor->defined() && tensor->device() != device) {

@@ -159,6 +159,6 @@ class Tensor {
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
 /// The one device that all the defined tensors are on. Throws, naming `op`, if they differ.
-Device common_device(const char* op, std::initializer_list<const Tensor*> tensors);
+Device common_device(std::string_view op, std::initializer_list<const Tensor*> tensors);
 
 }  // namespace fedengine

@@ -1,35 +1,15 @@
 #include <fmt/format.h>
 
-#include <bit>
 #include <limits>
 #include <numeric>
 
 #include <fedengine/engine/error.hpp>
+#include <fedengine/engine/replay.hpp>
 #include <fedengine/federated/batch_feed.hpp>
 
 namespace fedengine::federated {
-namespace {
 
 using std::int32_t;
-
-template <class T>
-void upload_to_front(const Tensor& buffer, const std::vector<T>& values) {
-  const auto bytes = std::as_bytes(std::span(values));
-  buffer.narrow(0, 0, static_cast<Index>(bytes.size() / size_of(buffer.dtype()))).upload(bytes);
-}
-
-// Returns whether `buffer` was large enough to stay where it is.
-bool upload_growing(Tensor& buffer, const std::vector<int32_t>& values, Device device) {
-  const bool fits = buffer.defined() && buffer.numel() >= std::ssize(values);
-  if (!fits) {
-    buffer =
-        Tensor::empty({static_cast<Index>(std::bit_ceil(values.size()))}, device, DType::int32);
-  }
-  upload_to_front(buffer, values);
-  return fits;
-}
-
-}  // namespace
 
 BatchFeed::BatchFeed(const datasets::Dataset& data, Index capacity)
     : data_(data),
@@ -63,10 +43,14 @@ bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
     sample_at.insert(sample_at.end(), lane.samples.begin(), lane.samples.end());
   }
 
-  upload_to_front(cursors_, starts_);
+  const auto cursors = std::as_bytes(std::span(starts_));
+  cursors_.narrow(0, 0, std::ssize(cursors)).upload(cursors);
   rate_.fill(pass.lr);
-  const bool same_order = upload_growing(order_, order, rate_.device());
-  const bool same_samples = upload_growing(sample_at_, sample_at, rate_.device());
+  const auto upload = [&](Tensor& buffer, const std::vector<int32_t>& values) {
+    return copy_to_front(buffer, Tensor::from(values, {std::ssize(values)}), rate_.device());
+  };
+  const bool same_order = upload(order_, order);
+  const bool same_samples = upload(sample_at_, sample_at);
   const bool same_batch = std::exchange(batch_size_, pass.batch_size) == pass.batch_size;
   return same_order && same_samples && same_batch;
 }

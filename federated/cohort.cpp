@@ -1,10 +1,20 @@
 #include <fedengine/engine/map.hpp>
+#include <fedengine/engine/ops/rows.hpp>
 #include <fedengine/federated/cohort.hpp>
 #include <fedengine/federated/device_rules.hpp>
 #include <fedengine/federated/round.hpp>
 #include <fedengine/kernels/arithmetic.hpp>
 
 namespace fedengine::federated {
+namespace {
+
+std::vector<Tensor> rows_of(const Tensor& matrix) {
+  std::vector<Tensor> rows(matrix.size(0));
+  for (Index row = 0; row < matrix.size(0); ++row) rows[row] = matrix.select(0, row);
+  return rows;
+}
+
+}  // namespace
 
 Cohort::Cohort(Round& round, Trainer& trainer, Index first, Index size)
     : round_(round),
@@ -53,24 +63,24 @@ void Cohort::send(const Tensor& values, Mean& mean, Weighting weighting) {
 }
 
 Tensor Cohort::recall(const std::string& name) const {
-  Tensor rows = Tensor::zeros(weights().shape(), round_.device());
-  for (Index row = 0; row < size(); ++row) {
-    const Tensor kept = round_.client_state().find(clients_[row], name);
-    if (kept.defined()) rows.select(0, row).copy_from(kept);
-  }
+  std::vector<Tensor> kept;
+  kept.reserve(clients_.size());
+  for (const Index client : clients_) kept.push_back(round_.client_state().find(client, name));
+  Tensor rows = Tensor::empty(weights().shape(), round_.device());
+  copy_rows(kept, rows_of(rows));
   return rows;
 }
 
 void Cohort::remember(const std::string& name, const Tensor& values) {
-  for (Index row = 0; row < size(); ++row) {
-    const Tensor value = values.select(0, row);
-    const Tensor kept = round_.client_state().find(clients_[row], name);
-    if (kept.defined() && kept.shape() == value.shape()) {
-      kept.copy_from(value);
-    } else {
-      round_.client_state().put(clients_[row], name, value.clone());
-    }
+  const Shape shape = values.shape().without(0);
+  std::vector<Tensor> kept;
+  for (const Index client : clients_) {
+    Tensor& own = kept.emplace_back(round_.client_state().find(client, name));
+    if (own.defined() && own.shape() == shape) continue;
+    own = Tensor::empty(shape, values.device());
+    round_.client_state().put(client, name, own);
   }
+  copy_rows(rows_of(values.contiguous()), kept);
 }
 
 std::vector<Lane> Cohort::lanes(Random random) const {

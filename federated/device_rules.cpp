@@ -20,8 +20,9 @@ double bytes_per_client(const Federation& federation, nn::Classifier& model) {
   constexpr double copies_of_tape = 24;
   const auto tape = static_cast<double>(pool->bytes_in_use() * federation.batch_size());
 
-  // MOON keeps two rows of features for each sample, and the first wave has the largest clients.
-  constexpr double copies_of_features = 2 * 4;
+  // MOON keeps two rows of features for each sample, the trainer copies them to buffers up to
+  // twice the size, and the first wave has the largest clients.
+  constexpr double copies_of_features = 2 * 3 * 4;
   const double samples = static_cast<double>(task.partition.samples.size()) /
                          static_cast<double>(task.partition.clients());
   const double table = samples * static_cast<double>(features.numel() * sizeof(float));

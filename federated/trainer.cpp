@@ -33,23 +33,22 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
                       const LocalTraining& training) {
   const Index cohort = std::ssize(lanes);
   prepare(training, cohort);
-  const bool same_feed =
-      feed_.start(lanes, {batch_size, training.epochs, shuffle, training.sgd.lr});
-  // Recordings hold the addresses of a penalty's tensors, which last only as long as this call.
-  if (!same_feed || training.penalty) replayer_.clear();
+  const Pass pass{batch_size, training.epochs, shuffle, training.sgd.lr};
+  if (!feed_.start(lanes, pass)) replayer_.clear();
+  const Penalty& penalty =
+      replayer_.records() ? at_fixed_addresses(training.penalty) : training.penalty;
 
   for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
     const Index active = feed_.clients_at(index);
     const Index width = replayer_.records() ? std::min(recorded_width(active), cohort) : active;
     replayer_.run(width, [&] {
-      step(feed_.next(width, optimizer_->rates(), index, !replayer_.records()), training);
+      step(feed_.next(width, optimizer_->rates(), index, !replayer_.records()), penalty);
     });
   }
-  if (training.penalty) replayer_.clear();
   return loss_sums_.narrow(0, 0, cohort);
 }
 
-void Trainer::step(const Batch& batch, const LocalTraining& training) {
+void Trainer::step(const Batch& batch, const Penalty& penalty) {
   parameters_.set_clients(batch.clients);
   nn::Step context{batch.rows, batch.keys};
   const Scoped in_step(nn::current_step(), &context);
@@ -57,7 +56,7 @@ void Trainer::step(const Batch& batch, const LocalTraining& training) {
   const Tensor features = model_->features(batch.inputs);
   Tensor loss = batch_mean(cross_entropy_rows(model_->head(features), batch.labels), batch.rows);
   map(kernels::AddProduct{}, loss_sums_.narrow(0, 0, batch.clients), loss, batch.counts);
-  if (training.penalty) loss = loss + training.penalty(batch, features);
+  if (penalty.loss != nullptr) loss = loss + penalty.loss(batch, features, penalty.given);
   // No client's loss depends on another's weights, so minimising their sum trains each alone.
   optimizer_->minimize(loss);
 }
@@ -85,6 +84,19 @@ void Trainer::prepare(const LocalTraining& training, Index clients) {
   }
   loss_sums_.fill(0);
   model_->train();
+}
+
+// Recordings keep addresses, so a penalty's tensors are copied to buffers that outlast the round.
+const Penalty& Trainer::at_fixed_addresses(const Penalty& penalty) {
+  if (penalty.loss != penalty_.loss || penalty.given.size() != penalty_.given.size()) {
+    replayer_.clear();
+    penalty_ = {penalty.loss, std::vector<Tensor>(penalty.given.size())};
+  }
+  for (std::size_t i = 0; i < penalty.given.size(); ++i) {
+    if (!copy_to_front(penalty_.given[i], penalty.given[i], parameters_.device()))
+      replayer_.clear();
+  }
+  return penalty_;
 }
 
 Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,6 +13,16 @@
 
 namespace fedengine::federated {
 
+/// A term that an algorithm adds to each client's loss.
+struct Penalty {
+  /// [batch.clients], from the batch, what the model's last layer reads, and `given`. A GPU replays
+  /// it in later steps and rounds, so it may not branch, and it cannot capture: whatever it reads
+  /// comes through `given`, whose tensors may have gained spare rows at the end.
+  Tensor (*loss)(const Batch& batch, const Tensor& features,
+                 std::span<const Tensor> given) = nullptr;
+  std::vector<Tensor> given;
+};
+
 /// What clients do with their own data. Round::training() gives the run's own settings, for an
 /// algorithm to add to.
 struct LocalTraining {
@@ -22,9 +31,7 @@ struct LocalTraining {
   optim::Proximal proximal;         ///< Optional.
   std::vector<std::string> frozen;  ///< The names of tensors that are not to move.
 
-  /// Optional: a term [batch.clients] to add to each client's loss, from the batch and what the
-  /// model's last layer reads. A GPU replays it, so it may not branch or keep a tensor.
-  std::function<Tensor(const Batch& batch, const Tensor& features)> penalty;
+  Penalty penalty;  ///< Optional.
 
   /// Tells several trainings in one round apart, so that each is shuffled afresh.
   Index stage = 0;
@@ -53,7 +60,8 @@ class Trainer {
 
  private:
   void prepare(const LocalTraining& training, Index clients);
-  void step(const Batch& batch, const LocalTraining& training);
+  const Penalty& at_fixed_addresses(const Penalty& penalty);
+  void step(const Batch& batch, const Penalty& penalty);
 
   std::unique_ptr<nn::Classifier> model_;
   Parameters& parameters_;
@@ -63,6 +71,7 @@ class Trainer {
   // What the optimiser and the recorded steps were made for.
   optim::SgdOptions sgd_;
   optim::Proximal proximal_;
+  Penalty penalty_;
   std::vector<std::string> frozen_;
   std::optional<optim::Sgd> optimizer_;
   Replayer replayer_;

@@ -6,6 +6,4 @@ target_link_libraries(fedengine_kernels PRIVATE hwy::hwy TBB::tbb)
 # No trapping math lets the compiler turn a functor's branches into blends; results are unchanged.
 target_compile_options(fedengine_kernels PRIVATE -O3 -fopenmp-simd -fno-trapping-math)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
-  add_subdirectory(cuda)
-endif()
+add_subdirectory(cuda)

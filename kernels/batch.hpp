@@ -66,4 +66,16 @@ struct ScatterRows {
   float* table;
 };
 
+struct RowCopy {
+  const float* from;  ///< Null for zeros.
+  float* to;
+};
+
+/// Copies `count` rows of `size` floats, each from and to its own address. None overlap.
+struct CopyRows {
+  static constexpr std::string_view name = "copy_rows";
+  Index count, size;
+  const RowCopy* rows;
+};
+
 }  // namespace fedengine::kernels

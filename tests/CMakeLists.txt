@@ -1,7 +1,5 @@
 # The reference kernels and the op cases also serve `fedengine check`, so they are always built.
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/conformance/CMakeLists.txt)
-  add_subdirectory(conformance)
-endif()
+add_subdirectory(conformance)
 
 if(NOT FEDENGINE_TESTS)
   return()
@@ -31,7 +29,5 @@ function(fedengine_test name)
 endfunction()
 
 foreach(folder kernels engine nn optim datasets federated cuda tools)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

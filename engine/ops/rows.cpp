@@ -39,4 +39,27 @@ void scatter_rows(const Tensor& table, const Tensor& indices, const Tensor& rows
                                   indices.contiguous().data<std::int32_t>(), table.data()});
 }
 
+void copy_rows(std::span<const Tensor> from, std::span<const Tensor> to) {
+  if (from.size() != to.size() || to.empty()) {
+    throw InputError(fmt::format("copy_rows: got {} rows for {} places", from.size(), to.size()));
+  }
+  const Device device = to.front().device();
+  const Index size = to.front().numel();
+  std::vector<kernels::RowCopy> rows;
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    common_device("copy_rows", {&to.front(), &from[i], &to[i]});
+    for (const Tensor* row : {&from[i], &to[i]}) {
+      if (!row->defined() || (row->numel() == size && row->is_contiguous())) continue;
+      throw InputError(fmt::format("copy_rows: wanted {} contiguous elements, got shape {}", size,
+                                   row->shape().str()));
+    }
+    rows.push_back({from[i].data_or_null(), to[i].data()});
+  }
+  const auto bytes = std::as_bytes(std::span(rows));
+  const Tensor list = Tensor::empty({std::ssize(bytes)}, device, DType::uint8);
+  list.upload(bytes);
+  device.run(kernels::CopyRows{std::ssize(rows), size,
+                               reinterpret_cast<const kernels::RowCopy*>(list.bytes())});
+}
+
 }  // namespace fedengine

@@ -14,4 +14,8 @@ Tensor gather_rows(const Tensor& table, const Tensor& indices, float scale = 1, 
 /// table[indices[i]] = rows[i], for distinct indices.
 void scatter_rows(const Tensor& table, const Tensor& indices, const Tensor& rows);
 
+/// to[i] = from[i], or zeros where that is undefined, in one kernel however many there are. All are
+/// contiguous and of one size.
+void copy_rows(std::span<const Tensor> from, std::span<const Tensor> to);
+
 }  // namespace fedengine

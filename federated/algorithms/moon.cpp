@@ -14,6 +14,15 @@
 namespace fedengine::federated {
 namespace {
 
+Tensor contrastive_loss(const Batch& batch, const Tensor& z, std::span<const Tensor> given) {
+  const Tensor z_previous = gather_rows(given[0], batch.positions);
+  const Tensor z_global = gather_rows(given[1], batch.positions);
+  const Tensor mu = given[2].narrow(0, 0, batch.clients);
+  const Tensor tau = given[3].select(0, 0);
+  const Tensor contrast = cosine_similarity(z, z_previous) - cosine_similarity(z, z_global);
+  return mu * batch_mean(softplus(contrast / tau), batch.rows);
+}
+
 class Moon final : public Algorithm {
  public:
   explicit Moon(const AlgorithmOptions& options)
@@ -29,15 +38,10 @@ class Moon final : public Algorithm {
       LocalTraining training = round.training();
       if (std::ranges::any_of(cohort.clients(), [&](Index k) { return mu_of(k) != 0; })) {
         // The two reference models are frozen, so their representations are computed just once.
-        const Tensor previous = representations(cohort, cohort.recall("previous"));
-        const Tensor current = representations(cohort, global.weights);
-        const Tensor mu = cohort.per_client(mu_of);
-        training.penalty = [=, this](const Batch& batch, const Tensor& z) {
-          const Tensor away = cosine_similarity(z, gather_rows(previous, batch.positions));
-          const Tensor toward = cosine_similarity(z, gather_rows(current, batch.positions));
-          return mu.narrow(0, 0, batch.clients) *
-                 batch_mean(softplus((away - toward) / tau_), batch.rows);
-        };
+        training.penalty = {contrastive_loss,
+                            {representations(cohort, cohort.recall("previous")),
+                             representations(cohort, global.weights), cohort.per_client(mu_of),
+                             Tensor::full({1}, tau_, round.device())}};
       }
       cohort.receive(global.weights);
       cohort.train(training);

@@ -1,3 +1,5 @@
+#include <span>
+
 #include <fedengine/kernels/batch.hpp>
 #include <fedengine/kernels/cpu/targets.hpp>
 #include <fedengine/kernels/random.hpp>
@@ -66,12 +68,23 @@ void scatter_rows(const ScatterRows& op) {
   }
 }
 
+void copy_rows(const CopyRows& op) {
+  for (const auto [from, to] : std::span(op.rows, op.count)) {
+    if (from != nullptr) {
+      std::copy_n(from, op.size, to);
+    } else {
+      std::fill_n(to, op.size, 0.0F);
+    }
+  }
+}
+
 }  // namespace
 
 void provide_batch(Backend& backend) {
   backend.provide<NextBatch>(next_batch);
   backend.provide<GatherRows>(gather_rows);
   backend.provide<ScatterRows>(scatter_rows);
+  backend.provide<CopyRows>(copy_rows);
 }
 
 }  // namespace fedengine::kernels::cpu::HWY_NAMESPACE

@@ -65,7 +65,7 @@ void ThreadPool::run(const std::function<void()>& work) {
 }
 
 void ThreadPool::for_each(Index jobs, int workers, const std::function<void(Index, int)>& job) {
-  workers = static_cast<int>(std::min<Index>({jobs, workers, size()}));
+  workers = static_cast<int>(std::min({jobs, Index{workers}, Index{size()}}));
   std::atomic<Index> next = 0;
   std::mutex mutex;
   Index failed_job = jobs;

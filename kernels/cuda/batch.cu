@@ -61,10 +61,19 @@ void scatter_rows(Context& context, const ScatterRows& op) {
   });
 }
 
+void copy_rows(Context& context, const CopyRows& op) {
+  for_each(context, op.count, ceil_div(op.size, 4), [op] __device__(Index row, Index quad) {
+    const RowCopy copy = op.rows[row];
+    const Index column = 4 * quad;
+    const Index left = op.size - column;
+    store(copy.to + column, copy.from != nullptr ? load(copy.from + column, left) : Quad{}, left);
+  });
+}
+
 }  // namespace
 
 void provide_batch(Backend& backend, Context& context) {
-  provide(backend, context, next_batch, gather_rows, scatter_rows);
+  provide(backend, context, next_batch, gather_rows, scatter_rows, copy_rows);
 }
 
 }  // namespace fedengine::kernels::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <fedengine/engine/tensor.hpp>
 #include <fedengine/kernels/batch.hpp>
 #include <fedengine/kernels/random.hpp>
 #include <fedengine/tests/conformance/suite.hpp>
@@ -10,6 +11,7 @@
 namespace fedengine::conformance {
 namespace {
 
+using kernels::CopyRows;
 using kernels::Cursor;
 using kernels::GatherRows;
 using kernels::NextBatch;
@@ -55,6 +57,13 @@ void scatter(const ScatterRows& call) {
   for (Index at = 0; at < call.count * call.size; ++at) {
     const Index row = call.indices[at / call.size];
     if (row >= 0) call.table[row * call.size + at % call.size] = call.x[at];
+  }
+}
+
+void copy_rows(const CopyRows& call) {
+  for (Index at = 0; at < call.count * call.size; ++at) {
+    const kernels::RowCopy row = call.rows[at / call.size];
+    row.to[at % call.size] = row.from != nullptr ? row.from[at % call.size] : 0;
   }
 }
 
@@ -136,6 +145,26 @@ void check_scatter(Trial& trial, Index count, Index size) {
   trial.run([&](Side on) { return ScatterRows{count, size, on(x), on(indices), on(table)}; });
 }
 
+void check_copy(Trial& trial, Index count, Index size) {
+  trial.misalign(size % 2 == 1);
+  const auto from = trial.input("from", trial.uniform((count + 3) * size));
+  const auto to = trial.output("to", count * (size + 1));
+  const Integers indices = draw_indices(trial, count);
+  // Addresses differ between the sides, so each has its own list, which is not compared.
+  std::vector<Tensor> lists;
+  trial.run([&](Side on) {
+    std::vector<kernels::RowCopy> rows;
+    for (Index i = 0; i < count; ++i) {
+      rows.push_back(
+          {indices[i] < 0 ? nullptr : on(from) + indices[i] * size, on(to) + i * (size + 1)});
+    }
+    const Device device = on.reference ? reference_device() : trial.device();
+    const Tensor& list = lists.emplace_back(Tensor::empty({2 * count}, device, DType::int64));
+    list.upload(std::as_bytes(std::span(rows)));
+    return CopyRows{count, size, reinterpret_cast<const kernels::RowCopy*>(list.bytes())};
+  });
+}
+
 void add_rows_cases(Cases& cases, Index count, Index size) {
   const std::string name = fmt::format("{}x{}", count, size);
   for (const bool bytes : {false, true}) {
@@ -143,6 +172,7 @@ void add_rows_cases(Cases& cases, Index count, Index size) {
                      [=](Trial& trial) { check_gather(trial, count, size, bytes); }});
   }
   cases.push_back({"scatter_rows/" + name, [=](Trial& t) { check_scatter(t, count, size); }});
+  cases.push_back({"copy_rows/" + name, [=](Trial& t) { check_copy(t, count, size); }});
 }
 
 }  // namespace
@@ -151,6 +181,7 @@ void add_batch(kernels::Backend& reference, Cases& cases) {
   reference.provide<NextBatch>(next_batch);
   reference.provide<GatherRows>(gather);
   reference.provide<ScatterRows>(scatter);
+  reference.provide<CopyRows>(copy_rows);
 
   const auto add_next_batch = [&](Index batch, const Integers& sizes) {
     cases.push_back({fmt::format("next_batch/clients={} batch={}", sizes.size(), batch),

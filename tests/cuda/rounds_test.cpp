@@ -98,17 +98,14 @@ Counters warm_round(Settings settings, Index clients) {
 }
 
 TEST_CASE("a warm round allocates nothing, waits once, and launches no more for more clients") {
-  // Clients' stored state is copied in and out one client at a time, and a step with a penalty is
-  // recorded anew in each round.
-  const auto [algorithm, copies_per_client, new_recordings] =
-      GENERATE(table<const char*, int, int>({{"fedavg", 0, 0}, {"feddyn", 2, 0}, {"moon", 2, 1}}));
+  const char* algorithm = GENERATE("fedavg", "feddyn", "moon");
   CAPTURE(algorithm);
   const Counters few = warm_round(quick_settings(algorithm), 2);
   const Counters many = warm_round(quick_settings(algorithm), 50);
-  CHECK(many.launches - few.launches == 48 * copies_per_client);
+  CHECK(many.launches == few.launches);
   for (const Counters& round : {few, many}) {
-    CHECK(round.replays == 2 - new_recordings);
-    CHECK(round.allocations == new_recordings);
+    CHECK(round.replays == 2);
+    CHECK(round.allocations == 0);
     CHECK(round.waits == 1);
   }
 }

@@ -35,6 +35,14 @@ report::RunResult three_rounds(const std::string& name) {
            {3, 0.5, 1.2, 0.625, 100, 1000, 3000, 25}}};
 }
 
+TEST_CASE("the example of central training learns") {
+  const Outcome outcome = Sandbox().shell("'" FEDENGINE_EXAMPLE "' data | cut -d ' ' -f 3");
+  const Words losses = split(outcome.out, '\n');
+  REQUIRE(losses.size() >= 3);
+  CHECK(std::stod(losses[2]) < std::stod(losses[0]));
+  CHECK(std::stod(losses[2]) < std::log(4) / 2);  // Guessing among four classes gives ln 4.
+}
+
 TEST_CASE("the help and the manual name every option") {
   const Sandbox box;
   const std::string manual = read_file(FEDENGINE_SOURCE "/docs/commands.md");
