@@ -10,13 +10,6 @@ namespace {
 
 Index out_pixels(const ConvShape& s) { return s.batch * s.out_height() * s.out_width(); }
 
-/// cuDNN is at its best on one large layer. For a cohort it needs every array rearranged, and it
-/// cannot fuse the pooling or the update.
-bool suits_cudnn(const ConvShape& s) {
-  const bool wide = std::min(s.channels, s.filters) >= 32 && s.channels % 4 + s.filters % 4 == 0;
-  return s.clients == 1 && wide && out_pixels(s) * s.filters * s.taps() >= Index{1} << 30;
-}
-
 ConvProducts choose_products(const Context& context, const ConvShape& s) {
   // Both paths index one client's arrays with ints.
   context.narrow(std::max({s.batch * s.height * s.width * s.channels, out_pixels(s) * s.filters,
@@ -85,6 +78,11 @@ void conv_backward(Context& context, const ConvBackward& op) {
 }
 
 }  // namespace
+
+bool suits_cudnn(const ConvShape& s) {
+  const bool wide = std::min(s.channels, s.filters) >= 32 && s.channels % 4 + s.filters % 4 == 0;
+  return s.clients == 1 && wide && out_pixels(s) * s.filters * s.taps() >= Index{1} << 30;
+}
 
 void provide_conv(Backend& backend, Context& context) {
   provide(backend, context, conv_forward, conv_backward);

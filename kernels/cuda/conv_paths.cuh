@@ -23,4 +23,8 @@ struct ConvProducts {
 ConvProducts handwritten_products();
 ConvProducts cudnn_products();
 
+/// The rule behind ConvPath::automatic. cuDNN is at its best on one large layer. For a cohort it
+/// needs every array rearranged, and it cannot fuse the pooling or the update.
+bool suits_cudnn(const ConvShape& shape);
+
 }  // namespace fedengine::kernels::cuda

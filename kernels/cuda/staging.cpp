@@ -33,7 +33,7 @@ void Staging::turn_page() {
     add_page();
   } else {
     if (busy) check(cudaEventSynchronize(oldest), doing);
-    std::rotate(pages_.begin(), pages_.begin() + 1, pages_.end());
+    std::ranges::rotate(pages_, pages_.begin() + 1);
   }
   used_ = 0;
 }

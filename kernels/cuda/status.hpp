@@ -15,9 +15,7 @@ namespace fedengine::kernels::cuda {
 }
 
 inline void check(cudaError_t status, std::string_view doing) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next call into a library would be blamed for it.
-  fail(doing, cudaGetErrorString(status));
+  if (status != cudaSuccess) fail(doing, cudaGetErrorString(status));
 }
 
 template <auto destroy>

@@ -13,14 +13,11 @@ Stream::Stream() {
   handle_.reset(stream);
 }
 
-void* Stream::allocate(std::size_t bytes) {
+void* Stream::allocate(std::size_t bytes) const {
   require_live("allocate");
   void* block = nullptr;
   const cudaError_t status = cudaMalloc(&block, bytes);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    return nullptr;
-  }
+  if (status == cudaErrorMemoryAllocation) return nullptr;
   check(status, "allocating memory");
   return block;
 }
@@ -35,8 +32,7 @@ void Stream::release(void* block) noexcept {
   cudaFree(block);
 }
 
-// NOLINTNEXTLINE(readability-make-member-function-const): it empties the queue.
-void Stream::wait() { check(cudaStreamSynchronize(handle()), "an earlier kernel"); }
+void Stream::wait() const { check(cudaStreamSynchronize(handle()), "an earlier kernel"); }
 
 Graph Stream::capture(const std::function<void()>& work) {
   constexpr std::string_view doing = "recording kernels";
@@ -56,10 +52,7 @@ Graph Stream::capture(const std::function<void()>& work) {
   const Owned<cudaGraph_t, cudaGraphDestroy> owner(nodes);
   capturing_ = false;
   for (void* block : std::exchange(released_during_capture_, {})) release(block);
-  if (failure) {
-    cudaGetLastError();
-    std::rethrow_exception(failure);
-  }
+  if (failure) std::rethrow_exception(failure);
   check(ended, doing);
 
   cudaGraphExec_t graph = nullptr;

@@ -21,11 +21,11 @@ class Stream {
   cudaStream_t handle() const { return handle_.get(); }
 
   /// Null if the device is out of memory.
-  void* allocate(std::size_t bytes);
+  void* allocate(std::size_t bytes) const;
   /// Waits for the work that may still use the block.
   void release(void* block) noexcept;
   /// A kernel that went wrong while it ran is reported here.
-  void wait();
+  void wait() const;
 
   /// What `work` puts on the stream, as a graph. None of it runs.
   Graph capture(const std::function<void()>& work);

@@ -24,6 +24,11 @@ target_link_libraries(fedengine_cuda_host PUBLIC fedengine_cudnn PRIVATE Boost::
 # These check the bounds of whole arrays themselves, which is many times faster.
 set_source_files_properties(host/cublas.cpp host/cudnn.cpp host/tensor_core.cpp PROPERTIES
                             COMPILE_OPTIONS "-fno-sanitize=all;-O3")
+# clang-tidy may come without the sanitizer's headers, so it is shown the compiler's.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include
+                OUTPUT_VARIABLE compiler_headers OUTPUT_STRIP_TRAILING_WHITESPACE)
+set_source_files_properties(host/memory.cpp host/threads.cpp PROPERTIES
+                            COMPILE_OPTIONS -idirafter${compiler_headers})
 
 fedengine_test(cuda fedengine_cuda_host fedengine::conformance fedengine::federated)
 

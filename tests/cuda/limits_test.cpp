@@ -6,6 +6,7 @@
 
 #include <fedengine/kernels/arithmetic.hpp>
 #include <fedengine/kernels/conv.hpp>
+#include <fedengine/kernels/cuda/conv_paths.cuh>
 #include <fedengine/kernels/cuda/divisor.cuh>
 #include <fedengine/kernels/elementwise.hpp>
 #include <fedengine/kernels/linear.hpp>
@@ -95,6 +96,28 @@ TEST_CASE("a layer too large to index is refused before anything runs") {
   const ConvShape shape{1, 1 << 20, 64, 64, 1, 1, 64, 64, 1, 0, Epilogue::none};
   CHECK_THROWS_WITH(backend->run(ConvForward{shape}),
                     ContainsSubstring("conv_forward failed on the GPU: one array has 4294967296"));
+}
+
+TEST_CASE("clients may share one weight") {
+  const auto backend =
+      make_backend({.conv_path = GENERATE(ConvPath::handwritten, ConvPath::cudnn)});
+  const DeviceArray weight(*backend, {1, 10});
+  const DeviceArray x(*backend, {1, 2, 3, 4});
+  const PerClient shared{weight.data(), 0};
+  const DeviceArray dense(*backend, 2, 0);
+  backend->run(LinearForward{{2, 1, 2, 1, false}, x.data(), shared, shared, dense.data()});
+  CHECK(dense.read() == Floats{22, 44});
+  const DeviceArray conv(*backend, 2, 0);
+  backend->run(ConvForward{{2, 1, 1, 1, 2, 1, 1, 1, 1, 0}, x.data(), shared, shared, conv.data()});
+  CHECK(conv.read() == Floats{22, 44});
+}
+
+TEST_CASE("cuDNN is chosen only for a large, even layer of a single model") {
+  CHECK(cuda::suits_cudnn({1, 512, 12, 12, 32, 64, 5, 5, 1, 0}));
+  CHECK_FALSE(cuda::suits_cudnn({2, 512, 12, 12, 32, 64, 5, 5, 1, 0}));
+  CHECK_FALSE(cuda::suits_cudnn({1, 10, 12, 12, 32, 64, 5, 5, 1, 0}));
+  CHECK_FALSE(cuda::suits_cudnn({1, 512, 12, 12, 37, 64, 5, 5, 1, 0}));
+  CHECK_FALSE(cuda::suits_cudnn({1, 4096, 28, 28, 4, 32, 5, 5, 1, 0}));
 }
 
 std::int64_t launches_of(const ConvShape& shape, ConvPath path) {

@@ -143,8 +143,6 @@ const char* cudaGetErrorString(cudaError_t error) {
   }
 }
 
-cudaError_t cudaGetLastError() { return cudaSuccess; }
-
 cudaError_t cudaDriverGetVersion(int* version) {
   *version = machine().driver_version;
   return cudaSuccess;
