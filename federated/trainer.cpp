@@ -24,6 +24,7 @@ Trainer::Trainer(std::unique_ptr<nn::Classifier> model, const datasets::Dataset&
     : model_(std::move(model)),
       parameters_(model_->parameters()),
       feed_(data, capacity),
+      features_feed_(data, capacity),
       loss_sums_(Tensor::empty({capacity}, data.inputs.device())),
       replayer_(data.inputs.device(), model_->is_static()) {
   parameters_.move_to(data.inputs.device(), capacity);
@@ -102,14 +103,15 @@ const Penalty& Trainer::at_fixed_addresses(const Penalty& penalty) {
 Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {
   const NoGrad no_grad;
   model_->eval();
-  if (!feed_.start(lanes, {batch_size})) replayer_.clear();
+  features_feed_.start(lanes, {batch_size});
   Index samples = 0;
   for (const Lane& lane : lanes) samples += std::ssize(lane.samples);
 
   const Tensor unused_rates = Tensor::empty_like(loss_sums_);
   Tensor table;
-  for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
-    const Batch batch = feed_.next(feed_.clients_at(index), unused_rates, index, /*trim=*/true);
+  for (Index index = 0; features_feed_.clients_at(index) > 0; ++index) {
+    const Batch batch =
+        features_feed_.next(features_feed_.clients_at(index), unused_rates, index, /*trim=*/true);
     parameters_.set_clients(batch.clients);
     const Tensor rows = model_->features(batch.inputs);
     if (!table.defined()) table = Tensor::empty({samples, rows.size(1)}, rows.device());

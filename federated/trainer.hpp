@@ -66,6 +66,7 @@ class Trainer {
   std::unique_ptr<nn::Classifier> model_;
   Parameters& parameters_;
   BatchFeed feed_;
+  BatchFeed features_feed_;  // Apart, so that its other batch size leaves the recordings valid.
   Tensor loss_sums_;
 
   // What the optimiser and the recorded steps were made for.

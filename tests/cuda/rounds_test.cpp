@@ -87,26 +87,27 @@ TEST_CASE("a change of learning rate between replays takes effect") {
   CHECK(distance(run_all(settings, task).weights, steady.weights) > 100 * rounding);
 }
 
-/// The third round, of two steps and no scoring.
-Counters warm_round(Settings settings, Index clients) {
+/// Rounds 4 to 6, each of two steps and no scoring. MOON's penalty starts in round 2, and keeps
+/// some cached blocks for good, which round 3 replaces.
+Counters warm_rounds(Settings settings, Index clients) {
   settings.rounds = settings.eval_every = 100;
   Experiment experiment(settings, conv_task(std::vector<Index>(clients, 8)), host_build());
-  for (int round = 0; round <= 2; ++round) experiment.next();
+  for (int round = 0; round <= 3; ++round) experiment.next();
   const Counters before = counters();
-  experiment.next();
+  for (int round = 4; round <= 6; ++round) experiment.next();
   return counters() - before;
 }
 
 TEST_CASE("a warm round allocates nothing, waits once, and launches no more for more clients") {
   const char* algorithm = GENERATE("fedavg", "feddyn", "moon");
   CAPTURE(algorithm);
-  const Counters few = warm_round(quick_settings(algorithm), 2);
-  const Counters many = warm_round(quick_settings(algorithm), 50);
+  const Counters few = warm_rounds(quick_settings(algorithm), 2);
+  const Counters many = warm_rounds(quick_settings(algorithm), 50);
   CHECK(many.launches == few.launches);
-  for (const Counters& round : {few, many}) {
-    CHECK(round.replays == 2);
-    CHECK(round.allocations == 0);
-    CHECK(round.waits == 1);
+  for (const Counters& rounds : {few, many}) {
+    CHECK(rounds.replays == 6);
+    CHECK(rounds.allocations == 0);
+    CHECK(rounds.waits == 3);
   }
 }
 
