@@ -19,7 +19,7 @@ int main(int argc, char** argv) try {
   auto model = nn::Sequential(nn::Flatten(), nn::Linear(data.sample_shape.numel(), 64), nn::ReLU(),
                               nn::Linear(64, data.classes));
   optim::Sgd sgd(model.parameters(), {.lr = 0.02F, .momentum = 0.9F});
-  for (int epoch = 1; epoch <= 3; ++epoch) {
+  for (int epoch = 1; epoch <= 5; ++epoch) {
     for (auto [x, y] : data.batches(64, Random(epoch))) {
       sgd.zero_grad();
       nn::cross_entropy(model(x), y).backward();

@@ -22,8 +22,11 @@ class Algorithm {
   /// Plays one round, and replaces `global`, the model that is scored and saved.
   virtual void run(Round& round, Model& global) const = 0;
 
-  /// A sentence for each of the settings that it has to ignore.
-  virtual std::vector<std::string> notices(const Settings& /*settings*/) const { return {}; }
+  /// A sentence for each setting that it has to ignore, or under which it cannot do its job.
+  virtual std::vector<std::string> notices(const Settings& /*settings*/,
+                                           const Task& /*task*/) const {
+    return {};
+  }
 
   /// Throws InputError, before any training, if it cannot work on this task.
   virtual void check(const Task& /*task*/) const {}

@@ -11,6 +11,12 @@ namespace fedengine::federated {
 
 using std::int32_t;
 
+void check_visits(Index samples, Index epochs) {
+  if (samples * epochs <= std::numeric_limits<int32_t>::max()) return;
+  throw InputError(fmt::format("{} epochs of {} samples are too many: the limit is 2^31 in all",
+                               epochs, samples));
+}
+
 BatchFeed::BatchFeed(const datasets::Dataset& data, Index capacity)
     : data_(data),
       cursors_(Tensor::empty({capacity * Index{sizeof(kernels::Cursor)}}, data.inputs.device(),
@@ -23,10 +29,7 @@ bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
   starts_.clear();
   for (const Lane& lane : lanes) {
     const Index size = std::ssize(lane.samples);
-    if (std::ssize(order) + size * pass.epochs > std::numeric_limits<int32_t>::max()) {
-      throw InputError(fmt::format(
-          "{} epochs are too many: a cohort can visit 2^31 samples at a time", pass.epochs));
-    }
+    check_visits(std::ssize(sample_at) + size, pass.epochs);
     starts_.push_back(
         {.first = static_cast<int32_t>(order.size()),
          .samples = static_cast<int32_t>(size),

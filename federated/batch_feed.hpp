@@ -34,6 +34,9 @@ struct Pass {
   float lr = 0;
 };
 
+/// Throws InputError if a cohort of this many samples cannot count its way through the epochs.
+void check_visits(Index samples, Index epochs);
+
 /// Deals out a cohort's batches. The whole pass is uploaded at its start and the device keeps each
 /// client's place in it, so a step needs nothing from the host.
 class BatchFeed {

@@ -24,7 +24,9 @@ class Experiment {
              std::unique_ptr<Algorithm> algorithm = nullptr);
 
   /// A sentence for each setting that the algorithm ignores.
-  std::vector<std::string> notices() const { return algorithm_->notices(federation_.settings()); }
+  std::vector<std::string> notices() const {
+    return algorithm_->notices(federation_.settings(), federation_.task());
+  }
 
   bool done() const { return next_round_ > federation_.settings().rounds; }
 

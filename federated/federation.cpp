@@ -75,9 +75,12 @@ Federation::Federation(Settings settings, Task task, Device device)
     throw InputError(fmt::format("clients-per-round is {}, but there are only {} clients",
                                  settings_.clients_per_round, partition.clients()));
   }
+  Index largest = 0;
   for (Index client = 0; client < partition.clients(); ++client) {
-    batch_size_ = std::max(batch_size_, std::min(settings_.batch_size, partition.size_of(client)));
+    largest = std::max(largest, partition.size_of(client));
   }
+  check_visits(largest, settings_.epochs);
+  batch_size_ = std::min(settings_.batch_size, largest);
   data_on_device_ = task_.data.to(device);
 }
 

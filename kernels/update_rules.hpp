@@ -33,6 +33,8 @@ struct MomentumStep {
   FEDENGINE_PORTABLE void operator()(float& w, float& velocity, float g, float clip,
                                      float rate) const {
     velocity = momentum * velocity + (clip * g + weight_decay * w);
+    // A dead unit's would decay into the denormals and stick there, where CPUs are slow.
+    velocity = fabsf(velocity) < 1e-30F ? 0.0F : velocity;
     w -= rate * velocity;
   }
 };

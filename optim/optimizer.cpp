@@ -54,6 +54,7 @@ void Optimizer::offer(Fusion fusion) const {
     if (!parameter.tensor().requires_grad()) continue;
     Node& leaf = *parameter.tensor().node();
     leaf.clients = parameters_.clients();
+    leaf.uses = 0;
     leaf.step = steps;
     leaf.may_defer = fusion == Fusion::additive;
     leaf.deferred.reset();

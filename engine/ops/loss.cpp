@@ -47,7 +47,7 @@ Tensor cosine_similarity(const Tensor& a, const Tensor& b) {
   const Index size = a.size(-1);
   device.run(kernels::CosineForward{rows, size, x[0].data(), x[1].data(), y.data()});
   return record(
-      "cosine_similarity", y, {&x[0], &x[1]}, [=](const Tensor& dy, const Inputs& inputs) {
+      "cosine_similarity", y, {&x.front(), &x.back()}, [=](const Tensor& dy, const Inputs& inputs) {
         for (const std::size_t input : {0, 1}) {
           if (!inputs.wants(input)) continue;
           const Tensor dx = Tensor::empty(x[input].shape(), device);

@@ -9,7 +9,7 @@ namespace fedengine {
 /// If `correct` [rows] is given, it receives 1 where the label has the largest logit, else 0.
 Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, const Tensor& correct = {});
 
-/// The mean of cross_entropy_rows().
+/// The mean of cross_entropy_rows() over all rows. For padded ones, use batch_mean() on that.
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels);
 
 /// The cosine of the angle between corresponding rows of a and b [..., size], by PyTorch's formula.

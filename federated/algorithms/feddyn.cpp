@@ -45,11 +45,14 @@ class FedDyn final : public Algorithm {
     mean_drift = mean_drift + share * (global.weights - sent);
   }
 
-  std::vector<std::string> notices(const Settings& settings) const override {
+  std::vector<std::string> notices(const Settings& settings, const Task& /*task*/) const override {
     std::vector<std::string> notices;
     if (settings.momentum != 0)
       notices.emplace_back("FedDyn takes no momentum, so that is ignored");
     if (settings.clip != 0) notices.emplace_back("FedDyn clips by feddyn-clip, so clip is ignored");
+    if (settings.weighting != Weighting::samples) {
+      notices.emplace_back("FedDyn's means are always uniform, so weighting makes no difference");
+    }
     return notices;
   }
 

@@ -10,6 +10,8 @@
 // A global layer is wider than a client's, since not every unit finds a match. The next round's
 // clients cut their own units out of it again, so the growth does not accumulate.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -26,7 +28,12 @@ namespace {
 struct Options {
   UnitPrior prior;
   bool shrink;
+  bool shared_start;
   Index retrain_epochs;
+
+  bool start_apart(const Settings& settings) const {
+    return !shared_start && settings.initial_weights.empty();
+  }
 };
 
 // What the server keeps from a pass, as int32 on the host: its clients in ascending order, and for
@@ -99,7 +106,7 @@ class Pass {
 
   NamedTensors first_model(Index client, const NamedTensors& global) const {
     const bool first_pass = !round_.server_state().contains(matched_clients);
-    if (first_pass && round_.settings().initial_weights.empty()) {
+    if (first_pass && options_.start_apart(round_.settings())) {
       const Model own = initial_model(architecture(), architecture().widths,
                                       round_.random("own weights").fork(client));
       return own.layout.unpack(own.weights);
@@ -240,15 +247,29 @@ class FedMa final : public Algorithm {
                            .sigma = options.at("fedma-sigma"),
                            .sigma0 = options.at("fedma-sigma0")},
                  .shrink = options.at("fedma-shrink") != 0,
+                 .shared_start = options.at("fedma-shared-start") != 0,
                  .retrain_epochs = static_cast<Index>(options.at("fedma-retrain-epochs"))} {}
 
   void run(Round& round, Model& global) const override {
     global = Pass(round, options_).run(global);
   }
 
-  std::vector<std::string> notices(const Settings& settings) const override {
-    if (settings.weighting == Weighting::samples) return {};
-    return {"FedMA has its own averages, so weighting is ignored"};
+  std::vector<std::string> notices(const Settings& settings, const Task& task) const override {
+    std::vector<std::string> notices;
+    if (settings.weighting != Weighting::samples) {
+      notices.emplace_back("FedMA has its own averages, so weighting is ignored");
+    }
+    // Averaging units that are still random shrinks them, and a deep network may not recover.
+    constexpr Index few_steps = 300;
+    const Index size = std::ssize(task.partition.samples) / task.partition.clients();
+    const Index steps = kernels::ceil_div(size, settings.batch_size) * settings.epochs;
+    if (options_.start_apart(settings) && steps < few_steps && !task.architecture.widths.empty()) {
+      notices.push_back(fmt::format(
+          "FedMA's clients start apart and take only about {} steps before they are matched; if it "
+          "stays at chance, raise epochs or use fedma-shared-start",
+          steps));
+    }
+    return notices;
   }
 
   void check(const Task& task) const override { layers_of(task); }
@@ -269,6 +290,8 @@ AlgorithmEntry fedma() {
            {"fedma-sigma0", "Prior variance of a global unit", usual.sigma0, 1e-6, 1e6},
            {"fedma-shrink", "Shrink global units toward the prior, as the authors do", 0, 0, 1,
             Option::Kind::flag},
+           {"fedma-shared-start", "Clients start from one model, and not each from its own", 0, 0,
+            1, Option::Kind::flag},
            {"fedma-retrain-epochs", "Epochs of each retraining, or 0 for as many as epochs", 0, 0,
             1e6, Option::Kind::integer}},
           [](const AlgorithmOptions& options) { return std::make_unique<FedMa>(options); }};

@@ -51,6 +51,11 @@ class Moon final : public Algorithm {
     global.weights = mean.result();
   }
 
+  std::vector<std::string> notices(const Settings& /*settings*/, const Task& task) const override {
+    if (!task.architecture.widths.empty()) return {};
+    return {"With no hidden layer to contrast, MOON is FedAvg; projection adds one"};
+  }
+
  private:
   static Tensor representations(Cohort& cohort, const Tensor& weights) {
     cohort.weights().copy_from(weights);

@@ -44,11 +44,11 @@ void backward_dense(const BackwardPass& pass);
 void backward_pooled(const BackwardPass& pass);
 
 /// The layout of a batch of images with the convolution's zero padding written out, so that kernels
-/// need no bounds checks. It may also have spare rows, columns and channels of zeros.
+/// need no bounds checks. It may also have spare rows and columns of zeros.
 struct Frame {
-  Frame(const ConvShape& conv, Index channels, Index spare = 0)
+  explicit Frame(const ConvShape& conv, Index spare = 0)
       : shape(conv),
-        pixel(channels),
+        pixel(conv.channels),
         row((conv.width + 2 * conv.padding + spare) * pixel),
         image((conv.height + 2 * conv.padding + spare) * row) {}
 

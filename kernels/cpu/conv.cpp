@@ -43,26 +43,17 @@ void conv_backward(const ConvBackward& op) {
   }
 }
 
-// Copies a row of pixels between layouts with different numbers of channels.
-void copy_pixels(const float* from, Index from_pixel, float* to, Index to_pixel, Index pixels) {
-  if (from_pixel == to_pixel) return copy(from, to, pixels * to_pixel);
-  for (Index i = 0; i < pixels; ++i) {
-    copy(from + i * from_pixel, to + i * to_pixel, std::min(from_pixel, to_pixel), to_pixel);
-  }
-}
-
 }  // namespace
 
 const float* Frame::enter(const float* x, float* room) const {
   if (is_plain()) return x;
   const ConvShape& s = shape;
   parallel_ranges(s.batch, s.batch * image / 2, [&](Index begin, Index end) {
-    if (image != s.height * s.width * pixel)
-      std::fill(room + begin * image, room + end * image, 0.0F);
+    std::fill(room + begin * image, room + end * image, 0.0F);
     for (Index n = begin; n < end; ++n) {
       for (Index y = 0; y < s.height; ++y) {
-        copy_pixels(x + (n * s.height + y) * s.width * s.channels, s.channels,
-                    room + n * image + (y + s.padding) * row + s.padding * pixel, pixel, s.width);
+        copy(x + (n * s.height + y) * s.width * pixel,
+             room + n * image + (y + s.padding) * row + s.padding * pixel, s.width * pixel);
       }
     }
   });
@@ -73,8 +64,8 @@ void Frame::leave(const float* framed, float* x, Index index) const {
   if (is_plain()) return;
   const ConvShape& s = shape;
   for (Index y = 0; y < s.height; ++y) {
-    copy_pixels(framed + index * image + (y + s.padding) * row + s.padding * pixel, pixel,
-                x + (index * s.height + y) * s.width * s.channels, s.channels, s.width);
+    copy(framed + index * image + (y + s.padding) * row + s.padding * pixel,
+         x + (index * s.height + y) * s.width * pixel, s.width * pixel);
   }
 }
 

@@ -128,7 +128,7 @@ void weight_gradient(const BackwardPass& pass, const Frame& frame, const Index* 
 
 void backward_dense(const BackwardPass& pass) {
   const ConvShape& s = pass.shape;
-  const Frame frame(s, s.channels);
+  const Frame frame(s);
   const Scratch<Index> origins(s.batch * s.y_height() * s.y_width());
   frame.list_origins(s.y_height(), s.y_width(), s.stride, origins.data());
   if (pass.dx != nullptr) input_gradient(pass, frame, origins.data());

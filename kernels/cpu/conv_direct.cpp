@@ -83,7 +83,7 @@ HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, I
 
 void forward_direct(const ForwardPass& pass) {
   const ConvShape& s = pass.shape;
-  const Frame frame(s, s.channels);
+  const Frame frame(s);
   const Index outputs = s.batch * s.y_height() * s.y_width();
   const Scratch<> room(frame.room());
   const Scratch<Index> origins(outputs);

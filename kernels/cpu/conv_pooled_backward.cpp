@@ -97,7 +97,7 @@ HWY_NOINLINE void add_tile(const Image& image, const Index* taps, Index filter, 
 
 void weight_gradient(const BackwardPass& pass) {
   const ConvShape& s = pass.shape;
-  const Frame frame(s, s.channels);
+  const Frame frame(s);
   const Index windows = s.y_height() * s.y_width();
   const Index padded_taps = round_up(s.taps(), tile_taps);
   const Scratch<> room(frame.room());

@@ -62,7 +62,7 @@ struct Tiles {
         rows(count_tiles(s, y_height)),
         columns(count_tiles(s, y_width)),
         count(s.batch * rows * columns),
-        frame(s, s.channels,
+        frame(s,
               std::max({side * rows - s.out_height(), side * columns - s.out_width(), Index{0}})) {}
 
   Index origin(Index tile) const {

@@ -21,8 +21,8 @@ struct Transform {
   double at[Points][Size] = {};
 };
 
-/// The points that lose the least in float32: about as much as a direct sum with 6 of them, and
-/// four times that with 8.
+/// The points that lose the least in float32. With 8 of them, an output's error is typically four
+/// times a direct sum's, and a weight gradient's more; the bound is 36 times.
 template <int Points>
 constexpr double point(int index) {
   constexpr double six[] = {0, 0.75, -0.75, 1.5, -1.5};

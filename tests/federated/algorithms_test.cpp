@@ -183,6 +183,10 @@ TEST_CASE("An algorithm says which settings it ignores") {
   CHECK(notices("moon").empty());
   CHECK_THAT(notices("feddyn").at(0), ContainsSubstring("momentum"));
   CHECK_THAT(notices("fedma").at(0), ContainsSubstring("weighting"));
+  CHECK_THAT(notices("fedma").at(1), ContainsSubstring("fedma-shared-start"));
+  CHECK_THAT(notices("feddyn").at(1), ContainsSubstring("weighting"));
+  CHECK_THAT(Experiment({.algorithm = "moon"}, dense_task("softmax")).notices().at(0),
+             ContainsSubstring("MOON is FedAvg"));
 }
 
 TEST_CASE("FedAvg with one full-batch step is gradient descent on the pooled data") {

@@ -113,6 +113,14 @@ TEST_CASE("FedMA's clients start apart, unless they are given weights") {
   run_all(settings, watched(task, alike));
   CHECK(distance(alike[0].weights, settings.initial_weights) == 0);
   CHECK(distance(alike[1].weights, settings.initial_weights) == 0);
+
+  settings.initial_weights = {};
+  settings.algorithm_options["fedma-shared-start"] = 1;
+  const NamedTensors drawn = Experiment(settings, task).weights();
+  alike.clear();
+  run_all(settings, watched(task, alike));
+  CHECK(distance(alike[0].weights, drawn) == 0);
+  CHECK(distance(alike[1].weights, drawn) == 0);
 }
 
 TEST_CASE("FedMA's widths grow in a pass, but not from pass to pass") {

@@ -198,6 +198,7 @@ TEST_CASE("bad input gets one line, exit code 2 and no folder") {
       {"run --moon-tau 0", "moon-tau must be from"},
       {"run --init none.safetensors", "none.safetensors"},
       {"run --init empty.safetensors", "empty.safetensors does not fit"},
+      {"run --init ''", "--init needs a value"},
       {"run --out ''", "out must be one folder"},
       {"run --out name.toml", "cannot make the folder"},
       {"run --config none.toml", "none.toml"},
@@ -273,7 +274,7 @@ TEST_CASE("an interrupt keeps the finished rounds and the model that was scored 
   const pid_t process =
       box.start("exec fedengine run $tiny --rounds 1e9 --eval-every 3 --epochs 20 --out cut");
   CHECK(box.await_lines("cut/metrics.csv", 6));
-  kill(process, GENERATE(SIGINT, SIGTERM));
+  kill(process, GENERATE(SIGINT, SIGTERM, SIGHUP));
   CHECK(box.wait(process).code == 130);
   CHECK(box.list("cut") == run_files());
   CHECK_THAT(box.read("cut/report.html"), ContainsSubstring("interrupted"));

@@ -38,9 +38,9 @@ report::RunResult three_rounds(const std::string& name) {
 TEST_CASE("the example of central training learns") {
   const Outcome outcome = Sandbox().shell("'" FEDENGINE_EXAMPLE "' data | cut -d ' ' -f 3");
   const Words losses = split(outcome.out, '\n');
-  REQUIRE(losses.size() >= 3);
-  CHECK(std::stod(losses[2]) < std::stod(losses[0]));
-  CHECK(std::stod(losses[2]) < std::log(4) / 2);  // Guessing among four classes gives ln 4.
+  REQUIRE(losses.size() >= 5);
+  CHECK(std::stod(losses[4]) < std::stod(losses[0]));
+  CHECK(std::stod(losses[4]) < std::log(4) / 2);  // Guessing among four classes gives ln 4.
 }
 
 TEST_CASE("the help and the manual name every option") {

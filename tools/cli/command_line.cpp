@@ -83,6 +83,16 @@ Request request_of(const CLI::App& command) {
   return request;
 }
 
+Plan comparison_of(const CLI::App& command) {
+  Plan plan = plan_comparison(request_of(command));
+  for (const CLI::Option* option : command.get_options()) {
+    if (option->count() < 2) continue;
+    print_notice(fmt::format("Notice: only the last {0} counts; to compare values, write {0} A,B",
+                             option->get_name()));
+  }
+  return plan;
+}
+
 Config config_of(const CLI::App& command) { return plan_run(request_of(command)).runs.front(); }
 
 CLI::App& add_command(CLI::App& app, const char* name, const char* job, const char* footer) {
@@ -103,7 +113,10 @@ void add_some(CLI::App& command, std::initializer_list<const char*> names) {
 void refuse_missing_values(const CLI::App& command) {
   for (const CLI::Option* option : command.get_options()) {
     const auto is_option = [](const std::string& text) { return text.starts_with("--"); };
-    if (std::ranges::any_of(option->results(), is_option)) {
+    // Empty is how a config file says "none"; here it is more likely an unset variable.
+    const bool empty =
+        option->get_name() == "--init" && std::ranges::count(option->results(), "") > 0;
+    if (empty || std::ranges::any_of(option->results(), is_option)) {
       throw InputError(fmt::format("{} needs a value", option->get_name()));
     }
   }
@@ -178,7 +191,7 @@ int dispatch(std::vector<std::string> arguments) {
   }
 
   if (run_command.parsed()) return run(plan_run(request_of(run_command)));
-  if (compare_command.parsed()) return compare(plan_comparison(request_of(compare_command)));
+  if (compare_command.parsed()) return compare(comparison_of(compare_command));
   if (check_command.parsed()) {
     return check(config_of(check_command), text_of(check_command, "only").value_or(""));
   }

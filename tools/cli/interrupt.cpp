@@ -46,6 +46,11 @@ void watch_for_interrupts() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);
   sigaddset(&signals, SIGTERM);
+  // A closed terminal too, unless nohup has said to ignore that.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) {
+    sigaddset(&signals, SIGHUP);
+    (void)std::signal(SIGHUP, SIG_DFL);
+  }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::thread([signals] {
     int received = 0;

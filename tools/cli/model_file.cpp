@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 #include <sstream>
 
 #include <fedengine/engine/error.hpp>
@@ -45,7 +46,11 @@ NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& a
       const nn::Widths widths = widths_in(file);
       if (widths.size() == architecture.widths.size()) architecture.widths = widths;
     }
-    federated::initial_model(architecture, architecture.widths).layout.pack(file.tensors);
+    const Tensor flat =
+        federated::initial_model(architecture, architecture.widths).layout.pack(file.tensors);
+    if (!std::ranges::all_of(flat.to_vector(), [](float w) { return std::isfinite(w); })) {
+      throw InputError("some weights are NaN or infinite");
+    }
   } catch (const InputError& error) {
     throw InputError(fmt::format("{} does not fit the model '{}': {}", path.string(),
                                  architecture.name, error.what()));

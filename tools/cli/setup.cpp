@@ -46,6 +46,13 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config) {
   note(fmt::format("Data: {}; {} training samples among {} clients, {} test samples, {} classes",
                    data.name, partition.samples.size(), partition.clients(), partition.test.size(),
                    data.classes));
+  // The count may have come with the config of a run on another split.
+  if (config.clients > 0 && config.partition.starts_with("file:") &&
+      config.clients < datasets::split(data, config.partition, 0, Random()).clients()) {
+    note(fmt::format(
+        "Notice: only the split file's first {} clients are used; --clients auto takes all",
+        config.clients));
+  }
   return experiment(config, data, std::move(partition));
 }
 
