@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,24 +9,28 @@
 
 namespace fedengine::kernels {
 
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
 std::size_t HostBackend::total_memory() const {
   return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE));
 }
 
 void* HostBackend::allocate(std::size_t bytes) {
-  constexpr std::size_t cache_line = 64;
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
   const bool large = bytes >= huge_page;
   void* block = nullptr;
   if (posix_memalign(&block, large ? huge_page : cache_line, bytes) != 0) return nullptr;
-#ifdef MADV_HUGEPAGE
   // A step walks all of a model's weights, which on small pages would overflow the TLB.
   if (large) madvise(block, bytes, MADV_HUGEPAGE);
-#endif
   return block;
 }
 
-void HostBackend::release(void* block) noexcept { std::free(block); }
+void HostBackend::release(void* block) noexcept {
+  // malloc would keep the pages, although blocks aligned like these seldom fit its gaps again.
+  const std::size_t bytes = malloc_usable_size(block);
+  if (bytes >= huge_page) madvise(block, bytes / huge_page * huge_page, MADV_DONTNEED);
+  std::free(block);
+}
 
 void HostBackend::upload(void* device, const void* host, std::size_t bytes) {
   std::memcpy(device, host, bytes);
