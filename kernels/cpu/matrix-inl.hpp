@@ -37,6 +37,13 @@ void multiply_in_parallel(const Product& product);
 void transpose(const float* from, Index from_row, Index rows, Index columns, float* to,
                Index to_row, Index padded_rows);
 
+/// Up to this many rows, a dense layer's time goes to reading its weights.
+inline constexpr Index small_batch = 32;
+
+/// Interleaves the rows of x a stretch of `width` at a time, with zeros past their end. The kernels
+/// then read one stream, where rows a power of two apart would evict each other from the cache.
+void interleave(const float* x, Index row, Index rows, Index columns, Index width, float* to);
+
 /// The part of a layer's backward pass that its ReLU and bias own, on [rows, columns]. Returns dy,
 /// or if `y` is given `room` filled with (y <= 0 ? 0 : dy), and hands its column sums to `d_bias`.
 const float* through_relu_and_bias(const float* dy, const float* y, Index rows, Index columns,

@@ -152,6 +152,16 @@ void transpose(const float* from, Index from_row, Index rows, Index columns, flo
   }
 }
 
+void interleave(const float* x, Index row, Index rows, Index columns, Index width, float* to) {
+  for (Index first = 0; first < columns; first += width) {
+    for (Index i = 0; i < rows; ++i) {
+      for (Index k = first; k < first + width; k += lanes, to += lanes) {
+        store(k < columns ? load(x + i * row + k, columns - k) : zero(), to);
+      }
+    }
+  }
+}
+
 const float* through_relu_and_bias(const float* dy, const float* y, Index rows, Index columns,
                                    float* room, const GradientTarget& d_bias, Index client) {
   if (y == nullptr && d_bias.data == nullptr) return dy;
