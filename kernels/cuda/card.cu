@@ -42,7 +42,8 @@ Card find_card() {
 
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, 0), "starting CUDA");
-  Card card{properties.name, properties.major, properties.minor, properties.totalGlobalMem};
+  Card card{properties.name, properties.major, properties.minor, properties.totalGlobalMem,
+            properties.multiProcessorCount};
 
   cudaFuncAttributes attributes{};
   const cudaError_t loaded = cudaFuncGetAttributes(&attributes, probe);

@@ -9,6 +9,7 @@ struct Card {
   std::string name;
   int major = 0, minor = 0;  ///< Its compute capability.
   std::size_t memory = 0;
+  int multiprocessors = 0;
 
   bool has_tf32() const { return major >= 8; }
 };

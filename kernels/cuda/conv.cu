@@ -72,16 +72,18 @@ void conv_backward(Context& context, const ConvBackward& op) {
   }
   if (op.d_weight.data != nullptr) {
     const MatrixShape weight{s.clients, context.narrow(s.filters), context.narrow(s.taps())};
-    products.weight_gradient(context, s, g, op.x, {weight, op.d_weight});
+    products.parameter_gradients(context, s, g, op.x, {{weight, op.d_weight}, op.d_bias});
+  } else {
+    bias_gradient(context, s.clients, out_pixels(s), s.filters, g, op.d_bias);
   }
-  bias_gradient(context, s.clients, out_pixels(s), s.filters, g, op.d_bias);
 }
 
 }  // namespace
 
 bool suits_cudnn(const ConvShape& s) {
   const bool wide = std::min(s.channels, s.filters) >= 32 && s.channels % 4 + s.filters % 4 == 0;
-  return s.clients == 1 && wide && out_pixels(s) * s.filters * s.taps() >= Index{1} << 30;
+  return s.clients == 1 && !s.pooled() && wide &&
+         out_pixels(s) * s.filters * s.taps() >= Index{1} << 30;
 }
 
 void provide_conv(Backend& backend, Context& context) {

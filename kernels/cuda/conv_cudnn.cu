@@ -1,5 +1,6 @@
 #include <fedengine/kernels/cuda/conv_paths.cuh>
 #include <fedengine/kernels/cuda/cudnn.hpp>
+#include <fedengine/kernels/cuda/gradient.hpp>
 #include <fedengine/kernels/cuda/pixels.cuh>
 
 // Convolution by cuDNN, with one group for each client. Groups lie side by side within each pixel,
@@ -75,17 +76,20 @@ void input_gradient(Context& context, const ConvShape& s, const float* g, PerCli
   for_each_square(context, StoredMatrices{output.shape, {dx, s.channels}, pixel_size}, output);
 }
 
-void weight_gradient(Context& context, const ConvShape& s, const float* g, const float* x,
-                     const GradientOutput& output) {
+void parameter_gradients(Context& context, const ConvShape& s, const float* g, const float* x,
+                         const ParameterOutput& output) {
   const Index size = s.filters * s.taps();
   float* d_weight = context.scratch(Scratch::result, s.clients * size);
   context.cudnn().weight_gradient(s, grouped_g(context, Scratch::first, s, g),
                                   grouped_x(context, Scratch::second, s, x), d_weight);
-  for_each_square(context, StoredMatrices{output.shape, {d_weight, size}, s.taps()}, output);
+  for_each_square(context, StoredMatrices{output.weight.shape, {d_weight, size}, s.taps()},
+                  output.weight);
+  bias_gradient(context, s.clients, s.batch * s.out_height() * s.out_width(), s.filters, g,
+                output.bias);
 }
 
 }  // namespace
 
-ConvProducts cudnn_products() { return {forward, input_gradient, weight_gradient}; }
+ConvProducts cudnn_products() { return {forward, input_gradient, parameter_gradients}; }
 
 }  // namespace fedengine::kernels::cuda

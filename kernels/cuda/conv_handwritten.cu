@@ -30,10 +30,11 @@ class Taps {
   Divisor<int> planes_, width_;
 };
 
-/// A view of images [batch, height, width, planes].
+/// A view of images [batch, height, width, planes], in which a line is one patch.
 struct ImageView : ViewBase {
-  ImageView(const float* images, Index batch, Index rows, Index columns, Index depth)
-      : ViewBase({images, batch * rows * columns * depth}, depth),
+  ImageView(const ConvShape& s, const float* images, Index rows, Index columns, Index depth)
+      : ViewBase({images, s.batch * rows * columns * depth},
+                 s.kernel_height * s.kernel_width * depth, depth),
         height(to_int(rows)),
         width(to_int(columns)),
         planes(to_int(depth)) {}
@@ -48,7 +49,7 @@ struct ImageView : ViewBase {
 /// [pixel of the result, (tap, channel)] -> the element of x that the tap reads for that pixel.
 struct Patches : ImageView {
   Patches(const ConvShape& s, const float* x)
-      : ImageView(x, s.batch, s.height, s.width, s.channels),
+      : ImageView(s, x, s.height, s.width, s.channels),
         pixels(s),
         taps(s, s.channels),
         stride(to_int(s.stride)),
@@ -72,7 +73,7 @@ struct Patches : ImageView {
 /// stride, if that is whole. It is when pixel + padding and tap leave the same remainder.
 struct GradientPatches : ImageView {
   GradientPatches(const ConvShape& s, const float* g)
-      : ImageView(g, s.batch, s.out_height(), s.out_width(), s.filters),
+      : ImageView(s, g, s.out_height(), s.out_width(), s.filters),
         pixels(s.height, s.width),
         taps(s, s.filters),
         by_stride(s.stride),
@@ -128,8 +129,8 @@ void input_gradient(Context& context, const ConvShape& s, const float* g, PerCli
                                  GradientPatches(s, g), WeightsByTap(s, weight), output);
 }
 
-void weight_gradient(Context& context, const ConvShape& shape, const float* g, const float* x,
-                     const GradientOutput& output) {
+void parameter_gradients(Context& context, const ConvShape& shape, const float* g, const float* x,
+                         const ParameterOutput& output) {
   ConvShape s = shape;
   s.epilogue = Epilogue::none;  // g's pixels are in their plain order.
   const Index pixels = ResultPixels::count(s);
@@ -140,6 +141,6 @@ void weight_gradient(Context& context, const ConvShape& shape, const float* g, c
 
 }  // namespace
 
-ConvProducts handwritten_products() { return {forward, input_gradient, weight_gradient}; }
+ConvProducts handwritten_products() { return {forward, input_gradient, parameter_gradients}; }
 
 }  // namespace fedengine::kernels::cuda

@@ -15,9 +15,9 @@ struct ConvProducts {
   /// [pixels of x, channels]
   void (*input_gradient)(Context&, const ConvShape&, const float* g, PerClient weight,
                          const ActivationOutput&);
-  /// [filters, taps]
-  void (*weight_gradient)(Context&, const ConvShape&, const float* g, const float* x,
-                          const GradientOutput&);
+  /// [filters, taps], and the bias
+  void (*parameter_gradients)(Context&, const ConvShape&, const float* g, const float* x,
+                              const ParameterOutput&);
 };
 
 ConvProducts handwritten_products();

@@ -1,9 +1,9 @@
 #include <cudnn.h>
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include <fedengine/kernels/cuda/cudnn.hpp>
 
@@ -72,8 +72,17 @@ Convolution describe_convolution(const Context& context, const ConvShape& s) {
   return convolution;
 }
 
-void* workspace(Context& context, std::size_t bytes) {
-  return context.scratch<std::byte>(Scratch::library, static_cast<Index>(bytes));
+/// A pass is sized when it first runs, so that cuDNN cannot refuse one that is never needed.
+template <class Query, class... Arguments>
+void* workspace(Context& context, std::optional<std::size_t>& bytes, Query query,
+                Arguments... arguments) {
+  if (!bytes) {
+    context.stream.require_live("plan a convolution");
+    std::size_t answer = 0;
+    check(query(arguments..., &answer), context.op);
+    bytes = answer;
+  }
+  return context.scratch<std::byte>(Scratch::library, static_cast<Index>(*bytes));
 }
 
 }  // namespace
@@ -82,7 +91,7 @@ struct Cudnn::Plan {
   Images x, y;
   Filters weight;
   Convolution convolution;
-  std::size_t forward_bytes = 0, input_bytes = 0, weight_bytes = 0;
+  std::optional<std::size_t> forward_bytes, input_bytes, weight_bytes;
 };
 
 Cudnn::Cudnn(Context& context) : context_(&context) {
@@ -95,57 +104,51 @@ Cudnn::Cudnn(Context& context) : context_(&context) {
 
 Cudnn::~Cudnn() = default;
 
-const Cudnn::Plan& Cudnn::plan(const ConvShape& s) {
+Cudnn::Plan& Cudnn::plan(const ConvShape& s) {
   auto& known = plans_[{s.clients, s.batch, s.height, s.width, s.channels, s.filters,
                         s.kernel_height, s.kernel_width, s.stride, s.padding}];
   if (known) return *known;
 
   const Context& context = *context_;
-  context.stream.require_live("plan a convolution");
-  Plan p{describe_images(context, s.batch, s.height, s.width, s.clients * s.channels),
-         describe_images(context, s.batch, s.out_height(), s.out_width(), s.clients * s.filters),
-         describe_filters(context, s), describe_convolution(context, s)};
-  check(cudnnGetConvolutionForwardWorkspaceSize(handle_.get(), p.x.get(), p.weight.get(),
-                                                p.convolution.get(), p.y.get(), forward_algorithm,
-                                                &p.forward_bytes),
-        context.op);
-  check(cudnnGetConvolutionBackwardDataWorkspaceSize(handle_.get(), p.weight.get(), p.y.get(),
-                                                     p.convolution.get(), p.x.get(),
-                                                     input_algorithm, &p.input_bytes),
-        context.op);
-  check(cudnnGetConvolutionBackwardFilterWorkspaceSize(handle_.get(), p.x.get(), p.y.get(),
-                                                       p.convolution.get(), p.weight.get(),
-                                                       weight_algorithm, &p.weight_bytes),
-        context.op);
-  known = std::make_unique<Plan>(std::move(p));
+  known = std::make_unique<Plan>(
+      Plan{describe_images(context, s.batch, s.height, s.width, s.clients * s.channels),
+           describe_images(context, s.batch, s.out_height(), s.out_width(), s.clients * s.filters),
+           describe_filters(context, s), describe_convolution(context, s)});
   return *known;
 }
 
 void Cudnn::forward(const ConvShape& shape, const float* x, const float* weight, float* y) {
-  const Plan& p = plan(shape);
+  Plan& p = plan(shape);
+  void* space =
+      workspace(*context_, p.forward_bytes, cudnnGetConvolutionForwardWorkspaceSize, handle_.get(),
+                p.x.get(), p.weight.get(), p.convolution.get(), p.y.get(), forward_algorithm);
   check(cudnnConvolutionForward(handle_.get(), &one, p.x.get(), x, p.weight.get(), weight,
-                                p.convolution.get(), forward_algorithm,
-                                workspace(*context_, p.forward_bytes), p.forward_bytes, &zero,
-                                p.y.get(), y),
+                                p.convolution.get(), forward_algorithm, space, *p.forward_bytes,
+                                &zero, p.y.get(), y),
         context_->op);
 }
 
 void Cudnn::input_gradient(const ConvShape& shape, const float* dy, const float* weight,
                            float* dx) {
-  const Plan& p = plan(shape);
+  Plan& p = plan(shape);
+  void* space = workspace(*context_, p.input_bytes, cudnnGetConvolutionBackwardDataWorkspaceSize,
+                          handle_.get(), p.weight.get(), p.y.get(), p.convolution.get(), p.x.get(),
+                          input_algorithm);
   check(cudnnConvolutionBackwardData(handle_.get(), &one, p.weight.get(), weight, p.y.get(), dy,
-                                     p.convolution.get(), input_algorithm,
-                                     workspace(*context_, p.input_bytes), p.input_bytes, &zero,
-                                     p.x.get(), dx),
+                                     p.convolution.get(), input_algorithm, space, *p.input_bytes,
+                                     &zero, p.x.get(), dx),
         context_->op);
 }
 
 void Cudnn::weight_gradient(const ConvShape& shape, const float* dy, const float* x,
                             float* d_weight) {
-  const Plan& p = plan(shape);
-  check(cudnnConvolutionBackwardFilter(
-            handle_.get(), &one, p.x.get(), x, p.y.get(), dy, p.convolution.get(), weight_algorithm,
-            workspace(*context_, p.weight_bytes), p.weight_bytes, &zero, p.weight.get(), d_weight),
+  Plan& p = plan(shape);
+  void* space = workspace(*context_, p.weight_bytes, cudnnGetConvolutionBackwardFilterWorkspaceSize,
+                          handle_.get(), p.x.get(), p.y.get(), p.convolution.get(), p.weight.get(),
+                          weight_algorithm);
+  check(cudnnConvolutionBackwardFilter(handle_.get(), &one, p.x.get(), x, p.y.get(), dy,
+                                       p.convolution.get(), weight_algorithm, space,
+                                       *p.weight_bytes, &zero, p.weight.get(), d_weight),
         context_->op);
 }
 

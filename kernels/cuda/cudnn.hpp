@@ -27,7 +27,7 @@ class Cudnn {
 
  private:
   struct Plan;
-  const Plan& plan(const ConvShape& shape);
+  Plan& plan(const ConvShape& shape);
 
   Context* context_;
   std::shared_ptr<cudnnContext> handle_;

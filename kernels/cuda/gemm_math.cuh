@@ -16,9 +16,9 @@ inline constexpr bool has_tf32 = false;
 inline constexpr bool has_tf32 = true;
 #endif
 
-/// One warp's 32 x 32 part of a product. A and B are TileLayouts. In either precision the sums are
-/// spread over the lanes as tensor_core.cuh says.
-template <Precision precision, class A, class B>
+/// One warp's 32 x 32 part of a product, `depth` terms at a time. A and B are TileLayouts. In
+/// either precision the sums are spread over the lanes as tensor_core.cuh says.
+template <Precision precision, class A, class B, int depth>
 class WarpProduct {
  public:
   __device__ static float round(float value) {
@@ -26,14 +26,14 @@ class WarpProduct {
     return value;
   }
 
-  /// `a` and `b` point at the warp's first row and first column of the tiles in shared memory.
+  /// `a` and `b` point at the warp's first elements of the tiles in shared memory.
   __device__ void accumulate(const float* a, const float* b) {
     if constexpr (on_tensor_cores) {
 #pragma unroll
-      for (int k = 0; k < tile_depth; k += 8) add_eight_terms(a + A::at(0, k), b + B::at(0, k));
+      for (int k = 0; k < depth; k += 8) add_eight_terms(a + A::at(0, k), b + B::at(0, k));
     } else {
 #pragma unroll 4
-      for (int k = 0; k < tile_depth; ++k) add_term(a + A::at(0, k), b + B::at(0, k));
+      for (int k = 0; k < depth; ++k) add_term(a + A::at(0, k), b + B::at(0, k));
     }
   }
 

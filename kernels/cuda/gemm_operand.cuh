@@ -26,23 +26,22 @@ struct Step {
 /// What all views have.
 struct ViewBase {
   /// `run` is how many floats along the fast index are sure to be neighbours in memory.
-  ViewBase(PerClient arrays, Index run)
-      : data(arrays), in_quads(is_aligned(data.data) && data.stride % 4 == 0 && run % 4 == 0) {}
+  ViewBase(PerClient arrays, Index line_length, Index run)
+      : data(arrays), length(static_cast<int>(line_length)), in_quads(lies_in_quads(arrays, run)) {}
 
   PerClient data;
+  int length;  ///< Of a line.
   bool in_quads;
 };
 
 /// An ordinary matrix, stored line by line.
 struct DenseView : ViewBase {
-  DenseView(PerClient arrays, int line_length)
-      : ViewBase(arrays, line_length), length(line_length) {}
+  DenseView(PerClient arrays, int line_length) : ViewBase(arrays, line_length, line_length) {}
 
   __device__ Step slow(int line) const { return {line * length}; }
   __device__ static Step fast(int place) { return {place}; }
 
   static constexpr int height = 1, width = 1;
-  int length;
 };
 
 /// Which of a view's two indices the product sums over.
@@ -62,8 +61,9 @@ struct TileLayout {
 };
 
 /// One thread's share of moving an operand's tiles to shared memory. They pause in registers, so
-/// that the next tile is on its way while the last is multiplied.
-template <class View, class Layout>
+/// that the next tile is on its way while the last is multiplied. If the view is known to be
+/// `in_quads`, there is no code for single floats, which saves registers.
+template <class View, class Layout, bool in_quads>
 class TileLoader {
  public:
   /// For the rows or columns from `first`, of which the matrix has `end`.
@@ -72,7 +72,8 @@ class TileLoader {
     if constexpr (Layout::depth_is_fast) {
       find_lines(first, end);
     } else {
-      find_places(first, end);
+      find_places(first, view.length);
+      past_the_end_ = first + place() >= view.length;
     }
   }
 
@@ -83,17 +84,17 @@ class TileLoader {
     } else {
       find_lines(first, end);
     }
-    if (view_.in_quads) {
+    if (in_quads || view_.in_quads) {
 #pragma unroll
       for (int i = 0; i < quads; ++i) {
         held_[i] = exists(i, 0) ? load_aligned(address(i, 0)) : Quad{};
       }
-      return;
-    }
+    } else {
 #pragma unroll
-    for (int i = 0; i < quads; ++i) {
+      for (int i = 0; i < quads; ++i) {
 #pragma unroll
-      for (int j = 0; j < 4; ++j) held_[i][j] = exists(i, j) ? *address(i, j) : 0.0F;
+        for (int j = 0; j < 4; ++j) held_[i][j] = exists(i, j) ? *address(i, j) : 0.0F;
+      }
     }
   }
 
@@ -104,6 +105,7 @@ class TileLoader {
     for (int i = 0; i < quads; ++i) {
 #pragma unroll
       for (float& value : held_[i]) value = Math::round(value);
+      if (past_the_end_) held_[i][0] = 1;
       store_aligned(tile + line(i) * Layout::pitch + place(), held_[i]);
     }
   }
@@ -135,7 +137,7 @@ class TileLoader {
   __device__ void find_places(int first, int end) {
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      if (j > 0 && view_.in_quads) break;
+      if (j > 0 && (in_quads || view_.in_quads)) break;
       const int index = first + place() + j;
       places_[j] = keep_if(index < end, view_.fast(std::min(index, end - 1)));
     }
@@ -153,6 +155,9 @@ class TileLoader {
 
   View view_;
   const float* data_;
+  /// Quads past the end of the lines begin with a column of ones, which ParameterOutput wants and
+  /// other outputs ignore.
+  bool past_the_end_ = false;
   std::array<Step, quads> lines_{};
   std::array<Step, 4> places_{};
   std::array<Quad, quads> held_{};

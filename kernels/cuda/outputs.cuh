@@ -84,30 +84,64 @@ struct GradientOutput {
   GradientTarget target;
 
   __device__ void operator()(Corner at, const Square& gradient) const {
-    float* first = target.of(at.client) + Index{at.row} * shape.columns + at.column;
-    const int left = shape.columns - at.column;
-    const float scale = target.scale_of(at.client);
-    // All the loads come before any store, so that they are in flight together.
+    finish(at, fetch(at), gradient);
+  }
+
+  /// What the gradient is added to. These loads are in flight together, and may start early.
+  template <bool in_quads = false>
+  __device__ Square fetch(Corner at) const {
     Square sum{};
 #pragma unroll
-    for (Index i = 0; i < 4; ++i) {
+    for (int i = 0; i < 4; ++i) {
       if (target.accumulate && at.row + i < shape.rows) {
-        sum[i] = load(first + i * shape.columns, left);
+        sum[i] = load<in_quads>(find(at, i), shape.columns - at.column);
       }
     }
+    return sum;
+  }
+
+  __device__ void finish(Corner at, Square sum, const Square& gradient) const {
+    const float scale = target.scale_of(at.client);
 #pragma unroll
-    for (Index i = 0; i < 4; ++i) {
+    for (int i = 0; i < 4; ++i) {
       add(sum[i], gradient[i], scale);
-      if (at.row + i < shape.rows) store(first + i * shape.columns, sum[i], left);
+      if (at.row + i < shape.rows) store(find(at, i), sum[i], shape.columns - at.column);
     }
+  }
+
+  __device__ float* find(Corner at, Index i) const {
+    return target.of(at.client) + (at.row + i) * shape.columns + at.column;
   }
 };
 
-/// Sends source(corner), a Square, to the output on one thread each. Threads go down strips at most
-/// one warp wide, so that a block covers a patch of the matrix rather than one long row.
-template <class Source, class Output>
-void for_each_square(Context& context, const Source& source, const Output& output) {
-  const MatrixShape shape = output.shape;
+/// The gradients of a weight and its bias from one product. A bias is the weight of an input that
+/// is always 1, so it gets one more column, which begins a square of its own.
+struct ParameterOutput {
+  ParameterOutput(const GradientOutput& d_weight, const GradientTarget& d_bias)
+      : shape(d_weight.shape), weight(d_weight), bias(d_bias) {
+    if (bias.data != nullptr) shape.columns = static_cast<int>(round_up(shape.columns, 4)) + 1;
+  }
+
+  __device__ bool is_bias(Corner at) const { return at.column >= weight.shape.columns; }
+
+  __device__ void operator()(Corner at, const Square& gradient) const {
+    if (!is_bias(at)) return weight(at, gradient);
+    float* first = bias.of(at.client) + at.row;
+    Quad sum = bias.accumulate ? load(first, shape.rows - at.row) : Quad{};
+    add(sum, {{gradient[0][0], gradient[1][0], gradient[2][0], gradient[3][0]}},
+        bias.scale_of(at.client));
+    store(first, sum, shape.rows - at.row);
+  }
+
+  MatrixShape shape;
+  GradientOutput weight;
+  GradientTarget bias;
+};
+
+/// Calls body(corner) on one thread each. Threads go down strips at most one warp wide, so that a
+/// block covers a patch of the matrix rather than one long row.
+template <class Body>
+void for_each_corner(Context& context, MatrixShape shape, const Body& body) {
   const Index across = ceil_div(shape.columns, 4);
   const Index down = ceil_div(shape.rows, 4);
   const Index strip_width = std::min<Index>(across, warp_lanes);
@@ -119,8 +153,14 @@ void for_each_square(Context& context, const Source& source, const Output& outpu
     const auto [client, strip] = by_strips.divide(client_strip);
     const Corner at{client, static_cast<int>(4 * row),
                     static_cast<int>(4 * (strip * strip_width + j))};
-    if (at.column < shape.columns) output(at, source(at));
+    if (at.column < shape.columns) body(at);
   });
+}
+
+/// Sends source(corner), a Square, to the output on one thread each.
+template <class Source, class Output>
+void for_each_square(Context& context, const Source& source, const Output& output) {
+  for_each_corner(context, output.shape, [=] __device__(Corner at) { output(at, source(at)); });
 }
 
 /// A source for for_each_square: matrices that lie in memory.

@@ -30,7 +30,12 @@ __device__ void multiply_fragments(FragmentSums& sums, const FragmentsA& a, cons
 
 __device__ inline float round_to_tf32(float value) {
   unsigned bits = 0;
+  // They differ only on ties. Each is the one that is cheapest on its cards.
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+#else
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+#endif
   return __uint_as_float(bits);
 }
 

@@ -58,13 +58,19 @@ TEST_CASE("running out of memory is reported, and the back end goes on working")
 }
 
 TEST_CASE("products round to TF32 unless fp32 is asked for or the card has none") {
-  const auto [precision, capability, rounds] = GENERATE(table<Precision, int, bool>(
-      {{Precision::tf32, 90, true}, {Precision::fp32, 90, false}, {Precision::tf32, 75, false}}));
+  constexpr float above = 1 + 0x3p-12F;
+  constexpr float tie = 1 + 0x1p-11F;
+  constexpr float next = 1 + 0x1p-10F;
+  const auto [precision, capability, value, seen] =
+      GENERATE_COPY(table<Precision, int, float, float>({{Precision::tf32, 90, above, next},
+                                                         {Precision::tf32, 90, tie, 1},
+                                                         {Precision::tf32, 80, tie, next},
+                                                         {Precision::fp32, 90, above, above},
+                                                         {Precision::tf32, 75, above, above}}));
   const auto backend = make_backend({precision}, {.compute_capability = capability});
-  CHECK(backend->description() == (rounds ? "CUDA host build (TF32)" : "CUDA host build (fp32)"));
+  CHECK(backend->description() ==
+        (seen != value ? "CUDA host build (TF32)" : "CUDA host build (fp32)"));
 
-  constexpr float value = 1 + 0x3p-12F;
-  const float seen = rounds ? 1 + 0x1p-10F : value;
   const DeviceArray a(*backend, 64, value);
   const DeviceArray ones(*backend, 64, 1);
   const DeviceArray result(*backend, 1, 0);

@@ -21,6 +21,7 @@ struct Machine {
   int compute_capability = 80;
   int driver_version = 99000;  ///< As in CUDART_VERSION; 0 if there is no driver.
   bool launches_fail = false;
+  bool cudnn_declines_gradients = false;
 };
 
 /// Totals since the program began.

@@ -8,6 +8,7 @@
 #include <fedengine/kernels/conv.hpp>
 #include <fedengine/kernels/cuda/conv_paths.cuh>
 #include <fedengine/kernels/cuda/divisor.cuh>
+#include <fedengine/kernels/cuda/gemm.cuh>
 #include <fedengine/kernels/elementwise.hpp>
 #include <fedengine/kernels/linear.hpp>
 #include <fedengine/kernels/reduce.hpp>
@@ -112,12 +113,58 @@ TEST_CASE("clients may share one weight") {
   CHECK(conv.read() == Floats{22, 44});
 }
 
-TEST_CASE("cuDNN is chosen only for a large, even layer of a single model") {
+TEST_CASE("cuDNN is chosen only for a large, even, unpooled layer of a single model") {
   CHECK(cuda::suits_cudnn({1, 512, 12, 12, 32, 64, 5, 5, 1, 0}));
+  CHECK_FALSE(cuda::suits_cudnn({1, 2048, 12, 12, 32, 64, 5, 5, 1, 0, Epilogue::relu_pool}));
   CHECK_FALSE(cuda::suits_cudnn({2, 512, 12, 12, 32, 64, 5, 5, 1, 0}));
   CHECK_FALSE(cuda::suits_cudnn({1, 10, 12, 12, 32, 64, 5, 5, 1, 0}));
   CHECK_FALSE(cuda::suits_cudnn({1, 512, 12, 12, 37, 64, 5, 5, 1, 0}));
   CHECK_FALSE(cuda::suits_cudnn({1, 4096, 28, 28, 4, 32, 5, 5, 1, 0}));
+}
+
+TEST_CASE("cuDNN is asked only about the passes that run") {
+  const auto backend =
+      make_backend({.conv_path = ConvPath::cudnn}, {.cudnn_declines_gradients = true});
+  const ConvShape shape{1, 1, 1, 1, 1, 1, 1, 1, 1, 0};
+  const DeviceArray x(*backend, 1, 3);
+  const DeviceArray y(*backend, 1, 0);
+  backend->run(ConvForward{shape, x.data(), {x.data()}, {}, y.data()});
+  CHECK(y.read() == Floats{9});
+  CHECK_THROWS_WITH(backend->run(ConvBackward{
+                        .shape = shape, .x = x.data(), .dy = x.data(), .d_weight = {y.data()}}),
+                    ContainsSubstring("conv_backward failed on the GPU: cuDNN says"));
+}
+
+TEST_CASE("the slices of a long sum fill one wave of blocks, and do not spill into a second") {
+  constexpr Index wave = 528;
+  constexpr Index tiles = 13;
+  constexpr int depth = 100000;
+  for (Index clients = 1; clients <= 20; ++clients) {
+    const Index slices = ceil_div(depth, cuda::slice_depth(clients, tiles, depth, wave));
+    CHECK(clients * tiles * slices <= wave);
+    CHECK(clients * tiles * (slices + 1) > wave);
+  }
+}
+
+TEST_CASE("one launch gives a weight's gradient and its bias's") {
+  const Index batch = GENERATE(10, 40);
+  const auto backend = make_backend();
+  const DeviceArray x(*backend, batch, 3);
+  const DeviceArray dy(*backend, batch, 2);
+  const DeviceArray sums(*backend, 2, 0);
+  const GradientTarget weight{sums.data(), 0, nullptr, true};
+  const GradientTarget bias{sums.data() + 1, 0, nullptr, true};
+  const bool relu = batch == 10;  // Which a small batch undoes in the same launch.
+  const Counters before = counters();
+  backend->run(LinearBackward{
+      {1, batch, 1, 1, relu}, x.data(), {}, x.data(), dy.data(), nullptr, weight, bias});
+  backend->run(ConvBackward{.shape = {1, batch, 1, 1, 1, 1, 1, 1, 1, 0},
+                            .x = x.data(),
+                            .dy = dy.data(),
+                            .d_weight = weight,
+                            .d_bias = bias});
+  CHECK((counters() - before).launches == 2);
+  CHECK(sums.read() == Floats{12.0F * batch, 4.0F * batch});
 }
 
 std::int64_t launches_of(const ConvShape& shape, ConvPath path) {

@@ -178,6 +178,7 @@ cudnnStatus_t size_workspace(const Descriptors& descriptors, Pass pass, bool all
                              std::size_t* bytes) {
   const std::optional<Problem> problem = read_problem(descriptors);
   if (!problem) return CUDNN_STATUS_BAD_PARAM;
+  if (pass != Pass::y && machine().cudnn_declines_gradients) return CUDNN_STATUS_NOT_SUPPORTED;
   *bytes = problem->workspace_bytes(pass);
   return allowed ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }

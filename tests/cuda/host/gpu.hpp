@@ -31,7 +31,7 @@ const Posts& meet_warp(const Posts::value_type& post);
 
 // tensor_core.cpp
 
-/// To the nearest, with ties away from zero.
+/// To the nearest, with ties away from zero, or from compute capability 9.0 to even.
 float to_tf32(float value);
 
 // memory.cpp

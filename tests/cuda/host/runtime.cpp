@@ -162,6 +162,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   properties->major = machine().compute_capability / 10;
   properties->minor = machine().compute_capability % 10;
   properties->totalGlobalMem = machine().memory;
+  properties->multiProcessorCount = 108;
   return cudaSuccess;
 }
 

@@ -6,7 +6,7 @@
 #include <fedengine/kernels/cuda/tensor_core.cuh>
 #include <fedengine/tests/cuda/host/gpu.hpp>
 
-// cvt.rna.tf32.f32 and mma.m16n8k8, after the PTX manual.
+// cvt.rna.tf32.f32, cvt.rn.tf32.f32 and mma.m16n8k8, after the PTX manual.
 namespace fedengine::cuda_host {
 namespace {
 
@@ -26,7 +26,11 @@ float b_element(const Posts& posts, std::size_t fragment, std::size_t k, std::si
 
 }  // namespace
 
-float to_tf32(float value) { return std::isnan(value) ? value : cut_to_tf32(value, 0x1000); }
+float to_tf32(float value) {
+  if (std::isnan(value)) return value;
+  const bool even = (std::bit_cast<std::uint32_t>(value) & 0x2000) == 0;
+  return cut_to_tf32(value, even && machine().compute_capability >= 90 ? 0xFFF : 0x1000);
+}
 
 }  // namespace fedengine::cuda_host
 
