@@ -20,9 +20,6 @@ target_compile_options(fedengine_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 add_executable(fedengine main.cpp)
 fedengine_configure(fedengine)
 target_link_libraries(fedengine PRIVATE fedengine::cli)
-# The engine loads the CUDA module from beside the program.
+# A copy of the program loads the CUDA module from beside itself.
 set_target_properties(fedengine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                            BUILD_RPATH "$ORIGIN")
-if(TARGET fedengine_cuda)
-  add_dependencies(fedengine fedengine_cuda)
-endif()

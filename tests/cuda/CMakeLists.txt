@@ -59,6 +59,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   planted_fault(host_pointer "given a host pointer")
 endif()
 
+add_subdirectory(rehearsal)
+
 if(TARGET fedengine_cuda)
   add_subdirectory(gpu)
 
