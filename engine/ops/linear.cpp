@@ -21,7 +21,7 @@ DeferredGradient defer_product(kernels::LinearShape shape, const Tensor& g, cons
   shape.relu = false;
   const auto gram = [shape](const Tensor& rows) {
     const Tensor own = rows.reshape({shape.clients, shape.batch, -1});
-    return matmul(own, own.transpose(1, 2)).reshape({shape.clients, -1});
+    return linear(own, own).reshape({shape.clients, -1});
   };
   // Rounding could take the sum just below zero.
   return {[=] { return relu(sum(gram(g) * gram(x), 1, /*keep=*/true)); },
