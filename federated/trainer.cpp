@@ -106,6 +106,8 @@ Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {
   features_feed_.start(lanes, {batch_size});
   Index samples = 0;
   for (const Lane& lane : lanes) samples += std::ssize(lane.samples);
+  // Tables of one size share their memory, where each new size would be paged in afresh.
+  most_samples_ = std::max(most_samples_, samples);
 
   const Tensor unused_rates = Tensor::empty_like(loss_sums_);
   Tensor table;
@@ -114,7 +116,9 @@ Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {
         features_feed_.next(features_feed_.clients_at(index), unused_rates, index, /*trim=*/true);
     parameters_.set_clients(batch.clients);
     const Tensor rows = model_->features(batch.inputs);
-    if (!table.defined()) table = Tensor::empty({samples, rows.size(1)}, rows.device());
+    if (!table.defined()) {
+      table = Tensor::empty({most_samples_, rows.size(1)}, rows.device()).narrow(0, 0, samples);
+    }
     scatter_rows(table, batch.positions, rows);
   }
   return table;

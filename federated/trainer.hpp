@@ -68,6 +68,7 @@ class Trainer {
   BatchFeed feed_;
   BatchFeed features_feed_;  // Apart, so that its other batch size leaves the recordings valid.
   Tensor loss_sums_;
+  Index most_samples_ = 0;
 
   // What the optimiser and the recorded steps were made for.
   optim::SgdOptions sgd_;

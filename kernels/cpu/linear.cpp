@@ -118,7 +118,7 @@ void linear_forward(const LinearForward& op) {
   const LinearShape& s = op.shape;
   for (Index client = 0; client < s.clients; ++client) {
     float* y = op.y + client * s.batch * s.outputs;
-    const auto multiply_out = s.batch <= small_batch ? forward_by_dots : forward_by_panels;
+    const auto multiply_out = s.batch <= 2 * small_batch ? forward_by_dots : forward_by_panels;
     multiply_out(s, op.x + client * s.batch * s.inputs, op.weight.of(client), y);
     for (Index i = 0; i < s.batch; ++i, y += s.outputs) {
       for (Index j = 0; j < s.outputs; j += lanes) {
