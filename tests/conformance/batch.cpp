@@ -154,6 +154,7 @@ void check_copy(Trial& trial, Index count, Index size) {
   std::vector<Tensor> lists;
   trial.run([&](Side on) {
     std::vector<kernels::RowCopy> rows;
+    rows.reserve(count);
     for (Index i = 0; i < count; ++i) {
       rows.push_back(
           {indices[i] < 0 ? nullptr : on(from) + indices[i] * size, on(to) + i * (size + 1)});
