@@ -16,8 +16,9 @@ using namespace fedengine;
 int main(int argc, char** argv) try {
   const datasets::Dataset data = datasets::load(argc > 1 ? argv[1] : "fashion-mnist");
 
-  auto model = nn::Sequential(nn::Flatten(), nn::Linear(data.sample_shape.numel(), 64), nn::ReLU(),
-                              nn::Linear(64, data.classes));
+  // In braces, the layers draw their initial weights in order under any compiler.
+  nn::Sequential model{nn::Flatten(), nn::Linear(data.sample_shape.numel(), 64), nn::ReLU(),
+                       nn::Linear(64, data.classes)};
   optim::Sgd sgd(model.parameters(), {.lr = 0.02F, .momentum = 0.9F});
   for (int epoch = 1; epoch <= 5; ++epoch) {
     for (auto [x, y] : data.batches(64, Random(epoch))) {
