@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,13 @@ struct Scaling {
   float shift = 0;
 };
 
+/// What a data set of texts has beside its samples. Each of those is [steps] tokens, then zeros.
+struct Text {
+  std::vector<std::string> vocabulary;  ///< By token. 0 is padding, and 1 whatever is unknown.
+  std::vector<std::int32_t> lengths;    ///< Each sample's tokens.
+  bool next_token = false;  ///< A label is the token that follows, so the classes are the tokens.
+};
+
 /// Labelled samples, numbered through the training set and on through the test set. They stay as
 /// they were read, usually as bytes, and are scaled as each batch is gathered.
 struct Dataset {
@@ -26,6 +34,7 @@ struct Dataset {
   Index train_size = 0;
   Index classes = 0;
   Scaling scaling;
+  std::shared_ptr<const Text> text;  ///< Null unless the samples are texts.
 
   Index size() const { return labels.numel(); }
 

@@ -5,19 +5,30 @@
 
 namespace fedengine {
 
-void Layout::add(std::string name, const Tensor& like) {
+void Layout::add(std::string name, const Tensor& like, bool statistic) {
   if (std::ranges::count(slots_, name, &Slot::name) > 0) {
     throw InputError(fmt::format("the model has two tensors named '{}'", name));
   }
   constexpr Index floats_in_cache_line = 16;
   slots_.push_back({std::move(name), like.shape(), dense_strides(like.shape(), like.strides()),
-                    size(), size() + kernels::round_up(like.numel(), floats_in_cache_line)});
+                    size(), size() + kernels::round_up(like.numel(), floats_in_cache_line),
+                    statistic});
 }
 
 const Slot& Layout::slot(std::string_view name) const {
   const auto found = std::ranges::find(slots_, name, &Slot::name);
   if (found == slots_.end()) throw InputError(fmt::format("the model has no tensor '{}'", name));
   return *found;
+}
+
+Index Layout::learned_size() const {
+  const auto first = std::ranges::find(slots_, true, &Slot::statistic);
+  return first == slots_.end() ? size() : first->offset;
+}
+
+void Layout::clear_statistics(const Tensor& flat) const {
+  if (const Index first = learned_size(); first < size())
+    flat.narrow(1, first, size() - first).fill(0);
 }
 
 Index Layout::numel() const {

@@ -7,11 +7,14 @@
 namespace fedengine {
 
 Parameters::Parameters(const NamedParameters& named) {
-  for (const auto& [name, parameter] : named) {
-    const bool tied = std::ranges::count(list_, parameter.state_, &Parameter::state_) > 0;
-    if (tied || !parameter.tensor().defined()) continue;
-    layout_.add(name, parameter);
-    list_.push_back(parameter);
+  for (const bool statistic : {false, true}) {
+    for (const auto& [name, parameter] : named) {
+      const bool tied = std::ranges::count(list_, parameter.state_, &Parameter::state_) > 0;
+      if (tied || !parameter.tensor().defined() || parameter.state_->statistic != statistic)
+        continue;
+      layout_.add(name, parameter, statistic);
+      list_.push_back(parameter);
+    }
   }
   if (list_.empty()) throw InputError("the model has no parameters");
   frozen_.resize(list_.size());
@@ -71,7 +74,7 @@ void Parameters::bind() {
     Parameter::State& state = *list_[i].state_;
     state.owner = this;
     state.tensor = view(values_, slot);
-    if (frozen_[i]) continue;
+    if (frozen_[i] || slot.statistic) continue;
     state.tensor = state.tensor.with_grad();
     if (gradients_.defined()) state.tensor.node()->buffer = view(gradients_, slot);
   }

@@ -18,6 +18,13 @@ class Parameter {
   /// None, as for a layer without a bias. It converts to an undefined tensor.
   Parameter() : state_(std::make_shared<State>()) {}
   explicit Parameter(const Tensor& initial) : Parameter() { state_->tensor = initial.with_grad(); }
+  /// One that a layer measures and writes itself. It is saved and averaged with the others, but it
+  /// has no gradient, so no optimiser moves it.
+  static Parameter statistic(const Tensor& initial) {
+    Parameter made;
+    *made.state_ = {.tensor = initial.detach(), .statistic = true};
+    return made;
+  }
 
   /// The current value, for use in ops. In a cohort of several it has a leading client axis.
   const Tensor& tensor() const { return state_->tensor; }
@@ -28,6 +35,7 @@ class Parameter {
   struct State {
     Tensor tensor;
     const Parameters* owner = nullptr;
+    bool statistic = false;
   };
   std::shared_ptr<State> state_;
 };

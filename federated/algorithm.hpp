@@ -28,6 +28,9 @@ class Algorithm {
     return {};
   }
 
+  /// False if all the data is in one place.
+  virtual bool communicates() const { return true; }
+
   /// Throws InputError, before any training, if it cannot work on this task.
   virtual void check(const Task& /*task*/) const {}
 };

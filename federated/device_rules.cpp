@@ -5,7 +5,7 @@ namespace fedengine::federated {
 namespace {
 
 // An estimate from above of what one client of a cohort occupies.
-double bytes_per_client(const Federation& federation, nn::Classifier& model) {
+double bytes_per_client(const Federation& federation, nn::Network& model) {
   const Task& task = federation.task();
   // Weights, gradient, momentum or centre, and an algorithm's state and temporaries.
   constexpr double copies_of_weights = 8;
@@ -31,7 +31,7 @@ double bytes_per_client(const Federation& federation, nn::Classifier& model) {
 
 }  // namespace
 
-Index choose_cohort_width(const Federation& federation, nn::Classifier& model) {
+Index choose_cohort_width(const Federation& federation, nn::Network& model) {
   const Index clients = federation.clients_per_round();
   const Device device = federation.device();
   if (!model.is_static()) return 1;

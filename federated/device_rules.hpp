@@ -17,6 +17,6 @@ inline Index scoring_batch(Device device, Index clients = 1) {
 
 /// One on the CPU, so that a client's weights stay in its core's cache. On a GPU, a whole round's
 /// clients, or equal waves of as many as fit. `model` is on the host.
-Index choose_cohort_width(const Federation& federation, nn::Classifier& model);
+Index choose_cohort_width(const Federation& federation, nn::Network& model);
 
 }  // namespace fedengine::federated

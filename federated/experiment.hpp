@@ -23,15 +23,14 @@ class Experiment {
   Experiment(Settings settings, Task task, Device device = {},
              std::unique_ptr<Algorithm> algorithm = nullptr);
 
-  /// A sentence for each setting that the algorithm ignores.
-  std::vector<std::string> notices() const {
-    return algorithm_->notices(federation_.settings(), federation_.task());
-  }
+  /// A sentence for each setting that is ignored.
+  std::vector<std::string> notices() const;
 
   bool done() const { return next_round_ > federation_.settings().rounds; }
 
-  /// Plays the next round, the first being round 0. Throws Diverged if training runs away. After
-  /// any exception the experiment cannot go on, but model() is still the last whole round's.
+  /// Plays the next round, the first being round 0, which does any pretraining. Throws Diverged if
+  /// training runs away. After any exception the experiment cannot go on, but model() is still the
+  /// last whole round's.
   RoundMetrics next(const Progress& progress = {});
 
   const Model& model() const { return global_; }
@@ -41,7 +40,9 @@ class Experiment {
   Federation& federation() { return federation_; }
 
  private:
-  RoundMetrics train(Index number, Model& model, const Progress& progress);
+  RoundMetrics play(const Algorithm& algorithm, Index number, Model& model,
+                    const Progress& progress);
+  RoundMetrics pretrain(Model& model, const Progress& progress);
 
   Federation federation_;
   std::unique_ptr<Algorithm> algorithm_;

@@ -45,14 +45,13 @@ void check_indices(const datasets::Dataset& data, const datasets::Partition& par
 }
 
 // Too few logits would otherwise show as a NaN loss, and be blamed on the learning rate.
-void check_model(const datasets::Dataset& data, const nn::Architecture& architecture) {
+void check_logits(const datasets::Dataset& data, nn::Network& model, const std::string& name) {
   const NoGrad no_grad;
-  const auto model = build(architecture, architecture.widths);
-  model->eval();
-  const Tensor logits = model->forward(data.gather(Tensor::zeros({1}, {}, DType::int32)));
+  model.eval();
+  const Tensor logits = model.forward(data.gather(Tensor::zeros({1}, {}, DType::int32)));
   if (logits.shape() != Shape{1, data.classes}) {
     throw InputError(fmt::format("model '{}' gives one sample {} logits, but there are {} classes",
-                                 architecture.name, logits.shape().str(), data.classes));
+                                 name, logits.shape().str(), data.classes));
   }
 }
 
@@ -69,7 +68,10 @@ Federation::Federation(Settings settings, Task task, Device device)
       device_(device),
       threads_(settings_.threads > 0 ? settings_.threads : kernels::available_threads()) {
   check_indices(task_.data, task_.partition);
-  check_model(task_.data, task_.architecture);
+  const auto model = build(task_.architecture, task_.architecture.widths);
+  classifies_ = model->classifies();
+  pretrained_layers_ = model->pretrained_layers();
+  if (classifies_) check_logits(task_.data, *model, task_.architecture.name);
   const datasets::Partition& partition = task_.partition;
   if (settings_.clients_per_round > partition.clients()) {
     throw InputError(fmt::format("clients-per-round is {}, but there are only {} clients",
@@ -80,7 +82,7 @@ Federation::Federation(Settings settings, Task task, Device device)
     largest = std::max(largest, partition.size_of(client));
   }
   check_visits(largest, settings_.epochs);
-  batch_size_ = std::min(settings_.batch_size, largest);
+  batch_size_ = settings_.batch_size == 0 ? largest : std::min(settings_.batch_size, largest);
   data_on_device_ = task_.data.to(device);
 }
 

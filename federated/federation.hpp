@@ -36,6 +36,10 @@ class Federation {
   /// The root of every random stream.
   Random random() const { return Random(settings_.seed); }
 
+  // What the task's nn::Network says of itself.
+  bool classifies() const { return classifies_; }
+  Index pretrained_layers() const { return pretrained_layers_; }
+
   Index clients_per_round() const;
   /// The setting, or the largest client's size if that is less.
   Index batch_size() const { return batch_size_; }
@@ -59,6 +63,8 @@ class Federation {
   Device device_;
   datasets::Dataset data_on_device_;
   Index batch_size_ = 1;
+  bool classifies_ = true;
+  Index pretrained_layers_ = 0;
   ClientStore client_state_;
   NamedTensors server_state_;
 

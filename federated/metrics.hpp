@@ -10,9 +10,8 @@ namespace fedengine::federated {
 /// One round's own figures. Round 0 only scores the initial model.
 struct RoundMetrics {
   Index round = 0;
-  std::optional<double>
-      train_loss;                   ///< Mean cross-entropy of the batches, as they were trained on.
-  std::optional<double> test_loss;  ///< Of the global model after the round, if it was scored.
+  std::optional<double> train_loss;  ///< Mean loss of the batches, as they were trained on.
+  std::optional<double> test_loss;   ///< Of the global model after the round, if it was scored.
   std::optional<double> test_accuracy;
   Index samples = 0;  ///< Trained on, counting each epoch.
   Index bytes_up = 0;

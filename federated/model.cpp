@@ -3,8 +3,8 @@
 
 namespace fedengine::federated {
 
-std::unique_ptr<nn::Classifier> build(const nn::Architecture& architecture,
-                                      const nn::Widths& widths, Random random) {
+std::unique_ptr<nn::Network> build(const nn::Architecture& architecture, const nn::Widths& widths,
+                                   Random random) {
   const Scoped seeded(default_random(), random);
   return architecture.build(widths);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <fedengine/engine/layout.hpp>
-#include <fedengine/nn/classifier.hpp>
+#include <fedengine/nn/network.hpp>
 
 namespace fedengine::federated {
 
@@ -13,8 +13,8 @@ struct Model {
 };
 
 /// The architecture at `widths`, on the host, with initial weights drawn from `random`.
-std::unique_ptr<nn::Classifier> build(const nn::Architecture& architecture,
-                                      const nn::Widths& widths, Random random = Random());
+std::unique_ptr<nn::Network> build(const nn::Architecture& architecture, const nn::Widths& widths,
+                                   Random random = Random());
 
 /// The same, as the server holds it.
 Model initial_model(const nn::Architecture& architecture, const nn::Widths& widths,

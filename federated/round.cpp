@@ -24,12 +24,10 @@ Random Round::random(std::string_view purpose) const {
 }
 
 LocalTraining Round::training() const {
-  const Settings& run = settings();
-  return {.epochs = run.epochs,
-          .sgd = {.lr = static_cast<float>(run.lr * std::pow(run.lr_decay, number_ - 1)),
-                  .momentum = static_cast<float>(run.momentum),
-                  .weight_decay = static_cast<float>(run.weight_decay),
-                  .clip = static_cast<float>(run.clip)}};
+  return {.epochs = settings().epochs,
+          .optimizer = settings().optimizer,
+          .lr = static_cast<float>(settings().rate(std::max<Index>(number_, 1))),
+          .augment = settings().augment};
 }
 
 void Round::for_each_cohort(const nn::Widths& widths, const std::function<void(Cohort&)>& work) {
@@ -44,9 +42,9 @@ void Round::for_each_cohort(const nn::Widths& widths, const std::function<void(C
 void Round::check() const { checked_loss(); }
 
 void Round::diverged(Index client, std::string_view what) const {
-  throw Diverged(
-      fmt::format("round {}, client {}: its {} NaN or infinite; try a lower learning rate", number_,
-                  task().partition.name_of(client), what));
+  throw Diverged(fmt::format("{}, client {}: its {} NaN or infinite; try a lower learning rate",
+                             number_ < 0 ? "pretraining" : fmt::format("round {}", number_),
+                             task().partition.name_of(client), what));
 }
 
 RoundMetrics Round::finish() const {

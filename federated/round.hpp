@@ -20,7 +20,8 @@ using Progress = std::function<void(Index samples)>;
 /// remembered. It keeps the round's accounts.
 class Round {
  public:
-  /// Samples the participants of round `number`, which counts from 1.
+  /// Samples the participants of round `number`, which counts from 1. Pretraining counts down from
+  /// -1.
   Round(Federation& federation, Index number, Progress progress = {});
 
   Index number() const { return number_; }

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include <fedengine/engine/ops/loss.hpp>
 #include <fedengine/federated/device_rules.hpp>
 #include <fedengine/federated/scoring.hpp>
 
@@ -21,7 +20,7 @@ Score Scorer::score(const Model& model) {
   const Index batch = scoring_batch(federation_.device());
   const Index per_job = 8 * batch;  // Enough to hide loading the weights.
   // Every sample's loss, then whether each was right, to be added up in one fixed order.
-  const Tensor results = Tensor::empty({2 * count}, federation_.device());
+  const Tensor results = Tensor::zeros({2 * count}, federation_.device());
 
   const auto score_part = [&](Index job, Trainer& trainer) {
     trainer.weights(1).copy_from(model.weights);
@@ -30,8 +29,8 @@ Score Scorer::score(const Model& model) {
       const Index rows = std::min(batch, end - first);
       const Tensor inputs = federation_.data_on_device().gather(samples_.narrow(0, first, rows));
       results.narrow(0, first, rows)
-          .copy_from(cross_entropy_rows(trainer.predict(inputs), labels_.narrow(0, first, rows),
-                                        results.narrow(0, count + first, rows)));
+          .copy_from(trainer.score(inputs, labels_.narrow(0, first, rows),
+                                   results.narrow(0, count + first, rows)));
     }
   };
   federation_.for_each(kernels::ceil_div(count, per_job), model.widths, score_part);

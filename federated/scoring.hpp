@@ -6,7 +6,7 @@
 namespace fedengine::federated {
 
 struct Score {
-  double loss;      ///< Mean cross-entropy.
+  double loss;      ///< The mean of the model's own.
   double accuracy;  ///< From 0 to 1.
 };
 

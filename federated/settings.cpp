@@ -6,6 +6,7 @@
 #include <fedengine/engine/names.hpp>
 #include <fedengine/federated/algorithm.hpp>
 #include <fedengine/federated/settings.hpp>
+#include <fedengine/optim/schedule.hpp>
 
 namespace fedengine::federated {
 namespace {
@@ -38,7 +39,28 @@ void check_algorithm_options(const AlgorithmOptions& given) {
   }
 }
 
+void check_optimizer(const optim::Recipe& recipe) {
+  optim::find_optimizer(recipe.name);
+  constexpr double nearly_one = 0.999999;
+  check_range("momentum", recipe.momentum, 0, 1);
+  check_range("weight-decay", recipe.weight_decay, 0, huge);
+  check_range("clip", recipe.clip, 0, huge);
+  check_range("beta1", recipe.beta1, 0, nearly_one);
+  check_range("beta2", recipe.beta2, 0, nearly_one);
+  check_range("rmsprop-alpha", recipe.alpha, 0, nearly_one);
+  if (recipe.epsilon != 0) check_range("optimizer-epsilon", recipe.epsilon, 1e-30, huge);
+}
+
 }  // namespace
+
+double Settings::rate(Index round) const {
+  const double first = lr ? *lr : optim::find_optimizer(optimizer.name).lr;
+  if (schedule == Schedule::cosine) {
+    return first * optim::cosine_schedule(round - 1, std::max<Index>(rounds, 1));
+  }
+  return first *
+         optim::step_schedule(round - 1, lr_decay, schedule == Schedule::step ? lr_period : 1);
+}
 
 void validate(const Settings& settings) {
   find_algorithm(settings.algorithm);
@@ -47,14 +69,44 @@ void validate(const Settings& settings) {
   check_range("clients-per-round", settings.clients_per_round, 0, huge);
   check_range("eval-every", settings.eval_every, 1, huge);
   check_range("epochs", settings.epochs, 1, 1e6);
-  check_range("batch-size", settings.batch_size, 1, huge);
-  check_range("lr", settings.lr, 0, huge);
+  check_range("batch-size", settings.batch_size, 0, huge);
+  check_range("lr", settings.lr.value_or(0), 0, huge);
   check_range("lr-decay", settings.lr_decay, 0, 1);
-  check_range("momentum", settings.momentum, 0, 1);
-  check_range("weight-decay", settings.weight_decay, 0, huge);
-  check_range("clip", settings.clip, 0, huge);
+  check_range("lr-period", settings.lr_period, 1, huge);
+  check_range("pretrain-epochs", settings.pretrain_epochs, 0, 1e6);
+  check_range("pretrain-lr", settings.pretrain_lr, 0, huge);
+  check_optimizer(settings.optimizer);
   check_range("threads", settings.threads, 0, max_threads);
   check_range("cohort-width", settings.cohort_width, 0, huge);
+}
+
+std::vector<std::string> unread_settings(const Settings& settings) {
+  std::vector<std::string> notices;
+  const optim::Recipe& given = settings.optimizer;
+  const optim::Recipe usual;
+  const auto note = [&](bool changed, const char* field, const char* option) {
+    if (!changed || std::ranges::count(optim::find_optimizer(given.name).reads, field) > 0) return;
+    notices.push_back(fmt::format("{} has no {}, so that is ignored", given.name, option));
+  };
+  note(given.momentum != usual.momentum, "momentum", "momentum");
+  note(given.nesterov, "nesterov", "nesterov");
+  note(given.beta1 != usual.beta1, "beta1", "beta1");
+  note(given.beta2 != usual.beta2, "beta2", "beta2");
+  note(given.alpha != usual.alpha, "alpha", "rmsprop-alpha");
+  note(given.epsilon != usual.epsilon, "epsilon", "optimizer-epsilon");
+  if (given.nesterov && given.momentum == 0)
+    notices.emplace_back("nesterov does nothing without momentum");
+
+  if (settings.schedule == Schedule::cosine && settings.lr_decay != 1) {
+    notices.emplace_back("the cosine schedule has no lr-decay, so that is ignored");
+  }
+  if (settings.schedule == Schedule::step && settings.lr_decay == 1) {
+    notices.emplace_back("the step schedule keeps the rate as it is, unless lr-decay is below 1");
+  }
+  if (settings.schedule != Schedule::step && settings.lr_period != Settings().lr_period) {
+    notices.emplace_back("only the step schedule has an lr-period, so that is ignored");
+  }
+  return notices;
 }
 
 }  // namespace fedengine::federated

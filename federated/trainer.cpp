@@ -19,8 +19,7 @@ Index recorded_width(Index clients) {
 
 }  // namespace
 
-Trainer::Trainer(std::unique_ptr<nn::Classifier> model, const datasets::Dataset& data,
-                 Index capacity)
+Trainer::Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& data, Index capacity)
     : model_(std::move(model)),
       parameters_(model_->parameters()),
       feed_(data, capacity),
@@ -34,7 +33,8 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
                       const LocalTraining& training) {
   const Index cohort = std::ssize(lanes);
   prepare(training, cohort);
-  const Pass pass{batch_size, training.epochs, shuffle, training.sgd.lr};
+  if (training.optimizer_state != nullptr) load_optimizer(*training.optimizer_state);
+  const Pass pass{batch_size, training.epochs, shuffle, training.lr};
   if (!feed_.start(lanes, pass)) replayer_.clear();
   const Penalty& penalty =
       replayer_.records() ? at_fixed_addresses(training.penalty) : training.penalty;
@@ -46,6 +46,7 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
       step(feed_.next(width, optimizer_->rates(), index, !replayer_.records()), penalty);
     });
   }
+  if (training.optimizer_state != nullptr) save_optimizer(*training.optimizer_state);
   return loss_sums_.narrow(0, 0, cohort);
 }
 
@@ -54,28 +55,34 @@ void Trainer::step(const Batch& batch, const Penalty& penalty) {
   nn::Step context{batch.rows, batch.keys};
   const Scoped in_step(nn::current_step(), &context);
 
-  const Tensor features = model_->features(batch.inputs);
-  Tensor loss = batch_mean(cross_entropy_rows(model_->head(features), batch.labels), batch.rows);
+  const auto [features, losses, objective] = layer_
+                                                 ? model_->assess_layer(*layer_, batch.inputs)
+                                                 : model_->assess(batch.inputs, batch.labels, {});
+  Tensor loss = batch_mean(losses, batch.rows);
   map(kernels::AddProduct{}, loss_sums_.narrow(0, 0, batch.clients), loss, batch.counts);
+  if (objective.defined()) loss = objective;
   if (penalty.loss != nullptr) loss = loss + penalty.loss(batch, features, penalty.given);
+  // With every weight frozen, a step only renews the statistics.
+  if (!frozen_.empty() && !loss.requires_grad()) return;
   // No client's loss depends on another's weights, so minimising their sum trains each alone.
   optimizer_->minimize(loss);
 }
 
 void Trainer::prepare(const LocalTraining& training, Index clients) {
-  optim::SgdOptions sgd = training.sgd;
-  sgd.lr = 0;  // It comes with each batch.
   const bool pulled = training.proximal.centre.defined();
-  if (!optimizer_ || sgd != sgd_ || pulled != proximal_.centre.defined() ||
-      training.frozen != frozen_) {
+  if (!optimizer_ || training.optimizer != recipe_ || pulled != proximal_.centre.defined() ||
+      training.frozen != frozen_ || training.layer != layer_) {
     replayer_.clear();
-    sgd_ = sgd;
+    recipe_ = training.optimizer;
     frozen_ = training.frozen;
+    layer_ = training.layer;
     proximal_ = pulled ? optim::Proximal{Tensor::empty_like(parameters_.values()),
                                          Tensor::empty_like(loss_sums_)}
                        : optim::Proximal{};
     parameters_.freeze(frozen_);
-    optimizer_.emplace(parameters_, sgd_, proximal_);
+    optimizer_.reset();
+    optimizer_ = optim::make_optimizer(parameters_, recipe_, 0);  // The rate comes with each batch.
+    optimizer_->pull(proximal_);
   } else {
     optimizer_->reset();
   }
@@ -85,6 +92,19 @@ void Trainer::prepare(const LocalTraining& training, Index clients) {
   }
   loss_sums_.fill(0);
   model_->train();
+}
+
+void Trainer::save_optimizer(NamedTensors& state) const {
+  for (Index i = 0; const Tensor& part : optimizer_->state()) {
+    state["optimizer." + std::to_string(i++)] = part.clone();
+  }
+}
+
+void Trainer::load_optimizer(const NamedTensors& state) {
+  for (Index i = 0; const Tensor& part : optimizer_->state()) {
+    const auto saved = state.find("optimizer." + std::to_string(i++));
+    if (saved != state.end()) part.copy_from(saved->second);
+  }
 }
 
 // Recordings keep addresses, so a penalty's tensors are copied to buffers that outlast the round.
@@ -124,11 +144,11 @@ Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {
   return table;
 }
 
-Tensor Trainer::predict(const Tensor& inputs) {
+Tensor Trainer::score(const Tensor& inputs, const Tensor& labels, const Tensor& correct) {
   const NoGrad no_grad;
   model_->eval();
   parameters_.set_clients(1);
-  return model_->forward(inputs);
+  return model_->assess(inputs, labels, correct).losses;
 }
 
 }  // namespace fedengine::federated

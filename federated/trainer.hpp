@@ -8,8 +8,8 @@
 
 #include <fedengine/engine/replay.hpp>
 #include <fedengine/federated/batch_feed.hpp>
-#include <fedengine/nn/classifier.hpp>
-#include <fedengine/optim/sgd.hpp>
+#include <fedengine/nn/network.hpp>
+#include <fedengine/optim/recipe.hpp>
 
 namespace fedengine::federated {
 
@@ -27,11 +27,19 @@ struct Penalty {
 /// algorithm to add to.
 struct LocalTraining {
   Index epochs = 1;
-  optim::SgdOptions sgd;
-  optim::Proximal proximal;         ///< Optional.
-  std::vector<std::string> frozen;  ///< The names of tensors that are not to move.
+  optim::Recipe optimizer;
+  float lr = 0;
+  bool augment = false;
+  optim::Proximal proximal;  ///< Optional.
+  std::vector<std::string>
+      frozen;  ///< The names of tensors that are not to move. Statistics still do.
 
   Penalty penalty;  ///< Optional.
+
+  /// If set, only this layer trains, on its own loss (nn::Network::assess_layer).
+  std::optional<Index> layer;
+  /// If set, the optimiser starts from the state in here, if any, and leaves its own in it.
+  NamedTensors* optimizer_state = nullptr;
 
   /// Tells several trainings in one round apart, so that each is shuffled afresh.
   Index stage = 0;
@@ -40,14 +48,14 @@ struct LocalTraining {
 /// A worker's copy of the model, with room for a cohort, and the one training loop.
 class Trainer {
  public:
-  Trainer(std::unique_ptr<nn::Classifier> model, const datasets::Dataset& data, Index capacity);
+  Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& data, Index capacity);
 
   const Layout& layout() const { return parameters_.layout(); }
   /// The first `clients` rows of the model's buffer.
   Tensor weights(Index clients) const { return parameters_.values().narrow(0, 0, clients); }
 
-  /// Trains a client for each lane, from fresh optimiser state. Returns each one's sum of
-  /// cross-entropy over the samples that it saw, valid until the next call.
+  /// Trains a client for each lane. Returns each one's sum of losses over the samples that it saw,
+  /// valid until the next call.
   Tensor train(std::span<const Lane> lanes, Index batch_size, bool shuffle,
                const LocalTraining& training);
 
@@ -55,15 +63,17 @@ class Trainer {
   /// client's weights, in evaluation mode.
   Tensor features(std::span<const Lane> lanes, Index batch_size);
 
-  /// The logits of the first client's weights, in evaluation mode.
-  Tensor predict(const Tensor& inputs);
+  /// Each row's loss under the first client's weights, in evaluation mode.
+  Tensor score(const Tensor& inputs, const Tensor& labels, const Tensor& correct);
 
  private:
   void prepare(const LocalTraining& training, Index clients);
+  void save_optimizer(NamedTensors& state) const;
+  void load_optimizer(const NamedTensors& state);
   const Penalty& at_fixed_addresses(const Penalty& penalty);
   void step(const Batch& batch, const Penalty& penalty);
 
-  std::unique_ptr<nn::Classifier> model_;
+  std::unique_ptr<nn::Network> model_;
   Parameters& parameters_;
   BatchFeed feed_;
   BatchFeed features_feed_;  // Apart, so that its other batch size leaves the recordings valid.
@@ -71,11 +81,12 @@ class Trainer {
   Index most_samples_ = 0;
 
   // What the optimiser and the recorded steps were made for.
-  optim::SgdOptions sgd_;
+  optim::Recipe recipe_;
+  std::optional<Index> layer_;
   optim::Proximal proximal_;
   Penalty penalty_;
   std::vector<std::string> frozen_;
-  std::optional<optim::Sgd> optimizer_;
+  std::unique_ptr<optim::Optimizer> optimizer_;
   Replayer replayer_;
 };
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <fedengine/kernels/common.hpp>
+#include <fedengine/kernels/exponential.hpp>
 
 // The scalar functors behind the elementwise ops. Each is listed in functors.hpp.
 namespace fedengine::kernels {
@@ -78,16 +79,54 @@ struct ReluGradient {
   }
 };
 
-/// ln(1 + exp(x)), which past 20 is x to within rounding.
 struct Softplus {
   static constexpr std::string_view name = "softplus";
-  FEDENGINE_PORTABLE void operator()(float& y, float x) const { y = x > 20 ? x : log1pf(expf(x)); }
+  FEDENGINE_PORTABLE void operator()(float& y, float x) const { y = softplus_of(x); }
 };
 
 struct SoftplusGradient {
   static constexpr std::string_view name = "softplus_gradient";
   FEDENGINE_PORTABLE void operator()(float& dx, float dy, float x) const {
-    dx = dy / (1 + expf(-x));
+    dx = dy * sigmoid_of(x);
+  }
+};
+
+struct Sigmoid {
+  static constexpr std::string_view name = "sigmoid";
+  FEDENGINE_PORTABLE void operator()(float& y, float x) const { y = sigmoid_of(x); }
+};
+
+struct SigmoidGradient {
+  static constexpr std::string_view name = "sigmoid_gradient";
+  FEDENGINE_PORTABLE void operator()(float& dx, float dy, float y) const { dx = dy * (1 - y) * y; }
+};
+
+struct Tanh {
+  static constexpr std::string_view name = "tanh";
+  FEDENGINE_PORTABLE void operator()(float& y, float x) const { y = tanh_of(x); }
+};
+
+struct TanhGradient {
+  static constexpr std::string_view name = "tanh_gradient";
+  FEDENGINE_PORTABLE void operator()(float& dx, float dy, float y) const {
+    dx = dy * (1 - y) * (1 + y);
+  }
+};
+
+/// x, held from `low` to `high`. NaN passes through.
+struct Clamp {
+  static constexpr std::string_view name = "clamp";
+  float high, low;
+  FEDENGINE_PORTABLE void operator()(float& y, float x) const {
+    y = x < low ? low : (x > high ? high : x);
+  }
+};
+
+/// -1 or 1, or x itself if that is zero or NaN.
+struct Sign {
+  static constexpr std::string_view name = "sign";
+  FEDENGINE_PORTABLE void operator()(float& y, float x) const {
+    y = x < 0 ? -1.0F : (x > 0 ? 1.0F : x);
   }
 };
 

@@ -8,9 +8,11 @@
 namespace fedengine::kernels {
 
 /// Every back end compiles a Map kernel for each of these.
-using Functors = std::tuple<Fill, Identity, Affine, Add, Subtract, Multiply, Divide, AddProduct,
-                            Exp, Log, Sqrt, Relu, ReluGradient, Softplus, SoftplusGradient, Equal,
-                            ClipFactor, SgdStep, MomentumStep, ProximalStep>;
+using Functors =
+    std::tuple<Fill, Identity, Affine, Add, Subtract, Multiply, Divide, AddProduct, Exp, Log, Sqrt,
+               Relu, ReluGradient, Softplus, SoftplusGradient, Sigmoid, SigmoidGradient, Tanh,
+               TanhGradient, Clamp, Sign, Equal, ClipFactor, SgdStep, MomentumStep, NesterovStep,
+               AdaGradStep, RmsPropStep, AdamStep, AddPull, ProximalStep>;
 
 /// Calls `visit(Functor{})` for each.
 template <class Visitor>

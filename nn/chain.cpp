@@ -22,7 +22,42 @@ Shape shape_after(const Link& link, const Shape& shape) {
   return {link.width, shape[1] - window + 1, shape[2] - window + 1};
 }
 
-Chain::Chain(const std::vector<Link>& links, const Shape& sample, Index classes) {
+double count_parameters(const Links& links, const Shape& sample, Index classes) {
+  Shape shape = sample;
+  double parameters = 0;
+  const auto count = [&](const Link& link) {
+    const Index inputs =
+        link.kind == Kind::conv ? shape[0] * link.kernel * link.kernel : shape.numel();
+    parameters += static_cast<double>(link.width) * (static_cast<double>(inputs) + 1);
+    shape = shape_after(link, shape);
+  };
+  std::ranges::for_each(links, count);
+  count({Kind::dense, classes});
+  return parameters;
+}
+
+Links projection_head(Index features, Index outputs) {
+  if (outputs == 0) return {};
+  return {{Kind::dense, features}, {Kind::projection, outputs}};
+}
+
+Widths widths_of(const Links& links) {
+  Widths widths;
+  for (const Link& link : links) {
+    if (link.width > 0) widths.push_back(link.width);
+  }
+  return widths;
+}
+
+Links resized(Links links, std::span<const Index> widths) {
+  auto width = widths.begin();
+  for (Link& link : links) {
+    if (link.width > 0) link.width = *width++;
+  }
+  return links;
+}
+
+Chain::Chain(const Links& links, const Shape& sample, Index classes, const std::string& last_name) {
   Shape shape = sample;
   int convs = 0;
   int denses = 0;
@@ -32,9 +67,9 @@ Chain::Chain(const std::vector<Link>& links, const Shape& sample, Index classes)
     if (groups_.empty()) return;
     groups_.back().consumers.push_back({name + ".weight", 1, inputs / groups_.back().units});
   };
-  const auto next_dense = [&] {
+  const auto next_dense = [&](std::string name) {
     if (shape.rank() != 1) body_.add(Flatten());
-    std::string name = fmt::format("fc{}", ++denses);
+    if (name.empty()) name = fmt::format("fc{}", ++denses);
     reads_units(name, shape.numel());
     return name;
   };
@@ -51,14 +86,14 @@ Chain::Chain(const std::vector<Link>& links, const Shape& sample, Index classes)
       reads_units(name, shape[0]);
       body_.add(name, Conv2d(shape[0], link.width, link.kernel));
     } else {
-      name = next_dense();
+      name = next_dense("");
       body_.add(name, Linear(shape.numel(), link.width));
     }
     if (link.kind == Kind::conv || link.kind == Kind::dense) body_.add(ReLU());
     if (!name.empty()) groups_.push_back({link.width, {{name + ".weight"}, {name + ".bias"}}, {}});
     shape = next;
   }
-  head_ = &add_module(next_dense(), Linear(shape.numel(), classes));
+  head_ = &add_module(next_dense(last_name), Linear(shape.numel(), classes));
 }
 
 }  // namespace fedengine::nn

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
-#include <fedengine/nn/classifier.hpp>
 #include <fedengine/nn/linear.hpp>
+#include <fedengine/nn/network.hpp>
 #include <fedengine/nn/sequential.hpp>
 
 namespace fedengine::nn {
@@ -25,12 +27,15 @@ struct Link {
   float probability = 0;
 };
 
+using Links = std::vector<Link>;
+
 /// Hidden layers one after another, then a dense layer to the classes. Their tensors are named
 /// conv1.weight, conv2.weight, ..., fc1.weight, ...
-class Chain final : public Classifier {
+class Chain final : public Network {
  public:
-  /// `sample` is [channels, height, width] for convolutions, and otherwise any shape.
-  Chain(const std::vector<Link>& links, const Shape& sample, Index classes);
+  /// `sample` is [channels, height, width] for convolutions, and otherwise any shape. The last
+  /// layer is named like the others, unless it is given a `last_name`.
+  Chain(const Links& links, const Shape& sample, Index classes, const std::string& last_name = "");
 
   Tensor features(const Tensor& x) override { return body_(x); }
   Tensor head(const Tensor& features) override { return (*head_)(features); }
@@ -45,5 +50,15 @@ class Chain final : public Classifier {
 
 /// What one sample's shape is after `link`. Throws if it does not fit.
 Shape shape_after(const Link& link, const Shape& shape);
+
+/// The size of such a Chain, without building it.
+double count_parameters(const Links& links, const Shape& sample, Index classes);
+
+/// MOON's head on this many features, or nothing if `outputs` is 0.
+Links projection_head(Index features, Index outputs);
+
+/// The widths of the links that have one, and the same links with other such widths.
+Widths widths_of(const Links& links);
+Links resized(Links links, std::span<const Index> widths);
 
 }  // namespace fedengine::nn

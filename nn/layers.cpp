@@ -5,9 +5,8 @@ namespace fedengine::nn {
 
 Tensor Dropout::forward(const Tensor& x) {
   if (!training()) return x;
-  if (Step* step = current_step()) return dropout(x, probability_, step->keys, step->draws++);
-  const std::vector key{default_random().bits64()};
-  return dropout(x, probability_, Tensor::from(key, {1}, x.device()));
+  const auto [keys, stream] = next_draw(x.device());
+  return dropout(x, probability_, keys, stream);
 }
 
 }  // namespace fedengine::nn

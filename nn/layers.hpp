@@ -14,6 +14,19 @@ class ReLU final : public Module {
   bool is_static() const override { return true; }
 };
 
+/// 1 / (1 + exp(-x))
+class Sigmoid final : public Module {
+ public:
+  Tensor forward(const Tensor& x) override { return sigmoid(x); }
+  bool is_static() const override { return true; }
+};
+
+class Tanh final : public Module {
+ public:
+  Tensor forward(const Tensor& x) override { return tanh(x); }
+  bool is_static() const override { return true; }
+};
+
 /// The maximum of each square window of [images, channels, height, width].
 class MaxPool2d final : public Module {
  public:

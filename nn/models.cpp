@@ -1,114 +1,92 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <charconv>
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/names.hpp>
-#include <fedengine/nn/chain.hpp>
-#include <fedengine/nn/models.hpp>
+#include <fedengine/nn/models/family.hpp>
 
 namespace fedengine::nn {
+
+// Each is defined in its own file under models/.
+ModelFamily chains(), resnets(), text_models(), autoencoders(), belief_networks(),
+    bridged_networks();
+
 namespace {
 
-using Links = std::vector<Link>;
-
-Link conv(Index filters, Index kernel) { return {Link::Kind::conv, filters, kernel}; }
-Link dense(Index units) { return {Link::Kind::dense, units}; }
-Link dropout(float probability) {
-  return {.kind = Link::Kind::dropout, .probability = probability};
-}
-constexpr Link pool{Link::Kind::pool};
-
-const std::vector<std::pair<std::string, Links>>& built_in() {
-  static const std::vector<std::pair<std::string, Links>> models{
-      {"softmax", {}},
-      {"mlp", {dense(200), dense(200)}},
-      {"lenet", {conv(6, 5), pool, conv(16, 5), pool, dense(120), dense(84)}},
-      {"cnn", {conv(32, 5), pool, conv(64, 5), pool, dense(512)}},
-      {"small-cnn",
-       {conv(6, 3), pool, conv(16, 3), pool, conv(32, 3), dropout(0.25F), dense(120), dropout(0.2F),
-        dense(84), dropout(0.2F)}},
-      {"cross-device-cnn",
-       {conv(32, 3), conv(64, 3), pool, dropout(0.25F), dense(128), dropout(0.5F)}},
-  };
+const ModelFamily& built_in() {
+  static const ModelFamily models = [] {
+    ModelFamily all;
+    for (const auto family :
+         {chains, resnets, text_models, autoencoders, belief_networks, bridged_networks}) {
+      for (ModelEntry& entry : family()) all.push_back(std::move(entry));
+    }
+    return all;
+  }();
   return models;
 }
 
-// `widths` is what follows "mlp", such as ":200:200".
-Links mlp_links(std::string_view widths) {
-  Links links;
-  const char* const end = widths.data() + widths.size();
-  for (const char* at = widths.data(); at != end;) {
-    Index width = 0;
+// `text` is what follows the name, such as ":200:200".
+Widths widths_in(std::string_view text, const ModelEntry& entry) {
+  if (text.empty()) return entry.widths;
+  if (entry.widths.empty()) throw InputError("its widths cannot be chosen");
+  Widths widths;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); at != end;) {
+    Index& width = widths.emplace_back();
     const auto parsed = std::from_chars(at + 1, end, width);
     if (*at != ':' || parsed.ec != std::errc() || width < 1) {
-      throw InputError("its widths must be positive whole numbers, as in mlp:200:200");
+      throw InputError(fmt::format("its widths must be positive whole numbers, as in {}:{}",
+                                   entry.name, fmt::join(entry.widths, ":")));
     }
-    links.push_back(dense(width));
     at = parsed.ptr;
   }
-  return links;
+  return widths;
 }
 
-// Fits the links to the data, before any memory is spent on them.
-Links complete(Links links, const Shape& sample, Index classes, Index projection) {
-  Shape shape = sample;
-  double parameters = 0;
-  const auto count = [&](const Link& link) {
-    const Shape next = shape_after(link, shape);
-    const Index inputs =
-        link.kind == Link::Kind::conv ? shape[0] * link.kernel * link.kernel : shape.numel();
-    parameters += static_cast<double>(link.width) * (static_cast<double>(inputs) + 1);
-    shape = next;
-  };
-  std::ranges::for_each(links, count);
-  if (projection > 0) {
-    count(links.emplace_back(dense(shape.numel())));
-    count(links.emplace_back(Link{Link::Kind::projection, projection}));
+void check_kind_of_data(const ModelEntry& entry, bool is_text) {
+  if (entry.reads_text == is_text) return;
+  if (!is_text) throw InputError("it reads text, and this data is not text");
+  std::vector<std::string> readers;
+  for (const ModelEntry& other : built_in()) {
+    if (other.reads_text) readers.push_back(other.name);
   }
-  count(dense(classes));
-  if (parameters > max_parameters) {
-    throw InputError(fmt::format("it would have {:.0f} parameters, and the limit is {}", parameters,
-                                 max_parameters));
-  }
-  return links;
+  throw InputError(fmt::format("it cannot read text; choose {}", fmt::join(readers, " or ")));
 }
 
 }  // namespace
 
+void check_size(double parameters) {
+  if (parameters <= max_parameters) return;
+  throw InputError(fmt::format("it would have {:.0f} parameters, and the limit is {}", parameters,
+                               max_parameters));
+}
+
 std::vector<std::string> model_names() {
   std::vector<std::string> names;
-  for (const auto& [name, links] : built_in()) names.push_back(name);
+  for (const ModelEntry& entry : built_in()) names.push_back(entry.name);
   return names;
 }
 
 Architecture make_architecture(std::string_view model, const Shape& sample, Index classes,
-                               Index projection) {
-  const bool own_widths = model.starts_with("mlp:");
-  Links links = own_widths ? Links() : built_in()[find_name("model", model, model_names())].second;
+                               const ModelOptions& options) {
+  const std::string_view name = model.substr(0, model.find(':'));
+  const ModelEntry& entry = built_in()[find_name("model", name, model_names())];
+  Architecture made;
   try {
-    if (own_widths) links = mlp_links(model.substr(3));
-    links = complete(links, sample, classes, projection);
+    check_kind_of_data(entry, options.vocabulary > 0);
+    made = entry.make({widths_in(model.substr(name.size()), entry), sample, classes, options});
   } catch (const InputError& error) {
     throw InputError(fmt::format("model '{}': {}", model, error.what()));
   }
-
-  Architecture architecture{std::string(model)};
-  for (const Link& link : links) {
-    if (link.width > 0) architecture.widths.push_back(link.width);
-  }
-  architecture.build = [=, count = architecture.widths.size()](const Widths& widths) {
-    if (widths.size() != count) {
-      throw InputError(fmt::format("the model has {} widths, not {}", count, widths.size()));
-    }
-    Links resized = links;
-    auto width = widths.begin();
-    for (Link& link : resized) {
-      if (link.width > 0) link.width = *width++;
-    }
-    return std::make_unique<Chain>(resized, sample, classes);
-  };
-  return architecture;
+  return {std::string(model), made.widths, [made](const Widths& widths) {
+            if (widths.size() != made.widths.size()) {
+              throw InputError(fmt::format("the model has {} widths, not {}", made.widths.size(),
+                                           widths.size()));
+            }
+            return made.build(widths);
+          }};
 }
 
 }  // namespace fedengine::nn

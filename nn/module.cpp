@@ -31,6 +31,11 @@ Parameter Module::add_parameter(std::string name, const Tensor& initial) {
   return own_.emplace_back(std::move(name), Parameter(initial)).second;
 }
 
+Parameter Module::add_statistic(std::string name, const Tensor& initial) {
+  check_still_open(name);
+  return own_.emplace_back(std::move(name), Parameter::statistic(initial)).second;
+}
+
 void Module::adopt(std::string name, std::unique_ptr<Module> part) {
   check_still_open(name);
   part->train(training_);
@@ -47,6 +52,11 @@ void Module::check_still_open(const std::string& name) const {
 Step*& current_step() {
   thread_local Step* step = nullptr;
   return step;
+}
+
+std::pair<Tensor, std::uint64_t> next_draw(Device device) {
+  if (Step* step = current_step()) return {step->keys, step->draws++};
+  return {Tensor::from(std::vector{default_random().bits64()}, {1}, device), 0};
 }
 
 }  // namespace fedengine::nn

@@ -40,13 +40,15 @@ class Module {
   /// The same, gathered into one buffer on the first call.
   Parameters& parameters();
 
-  /// Training is the default. Dropout is off in evaluation.
+  /// Training is the default. In evaluation, dropout is off and BatchNorm uses its statistics.
   void train(bool training = true);
   void eval() { train(false); }
   bool training() const { return training_; }
 
  protected:
   Parameter add_parameter(std::string name, const Tensor& initial);
+  /// See Parameter::statistic().
+  Parameter add_statistic(std::string name, const Tensor& initial);
 
   /// Takes over `module`. The reference stays valid as long as this module, even if that moves.
   template <std::derived_from<Module> Part>
@@ -79,5 +81,9 @@ struct Step {
 
 /// This thread's step, or null outside a cohort.
 Step*& current_step();
+
+/// The random keys (int64 [clients]) and the stream below them for a layer's next draw: the step's,
+/// or outside a cohort a key from default_random().
+std::pair<Tensor, std::uint64_t> next_draw(Device device);
 
 }  // namespace fedengine::nn

@@ -1,3 +1,7 @@
+#include <fmt/format.h>
+
+#include <cmath>
+
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/map.hpp>
 #include <fedengine/engine/ops/elementwise.hpp>
@@ -13,7 +17,22 @@ Optimizer::Optimizer(Parameters& parameters, float lr, float clip)
       rates_(Tensor::full({parameters.capacity()}, lr, parameters.device())),
       clip_(clip),
       clip_factors_(Tensor::full({parameters.capacity()}, 1, parameters.device())),
-      zero_(Tensor::zeros({}, parameters.device())) {}
+      zero_(Tensor::zeros({}, parameters.device())),
+      one_(Tensor::full({}, 1, parameters.device())) {
+  check("learning rate", lr);
+  check("clip", clip);
+}
+
+void Optimizer::check(std::string_view name, double value, double bound) {
+  if (value >= 0 && value < bound) return;
+  throw InputError(
+      fmt::format("an optimiser's {} must be from 0 to below {}, not {}", name, bound, value));
+}
+
+void Optimizer::check_epsilon(float epsilon) {
+  check("epsilon", epsilon);
+  if (!std::isnormal(epsilon)) throw InputError("an optimiser's epsilon must be positive");
+}
 
 void Optimizer::zero_grad() {
   check_not_moved();
@@ -24,13 +43,22 @@ void Optimizer::step() {
   check_not_moved();
   const std::vector<Span> spans = spans_with_gradient();
   if (clip_ > 0 && !spans.empty()) measure_clip(spans);
+  begin_step();
   for (const Span& span : spans) {
     const Tensor clip = span.each(clip_factors_);
     const Tensor rate = span.each(rates_);
     const Tensor g = span.deferred != nullptr ? zero_ : span.of(gradients_);
-    update(span, span.of(parameters_.values()), g, clip, rate);
+    const Tensor w = span.of(parameters_.values());
+    proximal_.centre.defined() ? update_pulled(span, w, g, clip, rate)
+                               : update(span, w, g, clip, rate);
     if (span.deferred != nullptr) span.deferred->add_to_weight(-(rate * clip));
   }
+}
+
+void Optimizer::update_pulled(const Span& span, const Tensor& w, const Tensor& g,
+                              const Tensor& clip, const Tensor& rate) {
+  map(kernels::AddPull{}, g, w, span.of(proximal_.centre), clip, span.each(proximal_.strength));
+  update(span, w, g, one_, rate);
 }
 
 void Optimizer::minimize(const Tensor& loss) {
@@ -65,8 +93,9 @@ void Optimizer::reset() {
   for (const Tensor& state : state_) state.fill(0);
 }
 
-Tensor Optimizer::add_state() {
-  return state_.emplace_back(Tensor::zeros(gradients_.shape(), gradients_.device()));
+Tensor Optimizer::add_state(Index size) {
+  const Shape shape{gradients_.size(0), size > 0 ? size : gradients_.size(1)};
+  return state_.emplace_back(Tensor::zeros(shape, gradients_.device()));
 }
 
 void Optimizer::check_not_moved() const {

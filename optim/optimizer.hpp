@@ -1,12 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/parameters.hpp>
 
 namespace fedengine::optim {
+
+/// A pull on each client's weights: the term (strength / 2) |w - centre|^2 of the loss.
+struct Proximal {
+  Tensor centre;    ///< [clients, layout size]
+  Tensor strength;  ///< [clients]
+};
 
 /// What all optimisers share: each client's learning rate, clipping, and finding the parts of the
 /// flat buffer that have a gradient. A subclass supplies update().
@@ -26,6 +33,11 @@ class Optimizer {
   void minimize(const Tensor& loss);
   /// Forgets what earlier steps left, such as momentum.
   void reset();
+  /// That, to save or to overwrite. Each has a row for each client.
+  const std::vector<Tensor>& state() const { return state_; }
+
+  /// Adds a pull to each step's gradient, after any clipping. Its tensors are read at each step.
+  void pull(Proximal proximal) { proximal_ = std::move(proximal); }
 
   void set_lr(float lr) { rates_.fill(lr); }
   /// [capacity]: each client's learning rate, on the device.
@@ -56,9 +68,21 @@ class Optimizer {
   virtual void update(const Span& span, const Tensor& w, const Tensor& g, const Tensor& clip,
                       const Tensor& rate) = 0;
 
-  /// A buffer shaped like the parameters, which starts at zero and which reset() zeroes again.
-  Tensor add_state();
-  Parameters& parameters() const { return parameters_; }
+  /// The same under a pull, which by default is added to `g` first.
+  virtual void update_pulled(const Span& span, const Tensor& w, const Tensor& g, const Tensor& clip,
+                             const Tensor& rate);
+  /// Called once in each step, before its updates.
+  virtual void begin_step() {}
+
+  /// A buffer shaped like the parameters, or with `size` numbers for each client. It starts at
+  /// zero, and reset() zeroes it again.
+  Tensor add_state(Index size = 0);
+  const Proximal& proximal() const { return proximal_; }
+
+  /// Throws InputError unless the value is finite, not negative, and below its bound.
+  static void check(std::string_view name, double value, double bound = 1e30);
+  /// Without a positive epsilon, a weight that has had no gradient would step by 0 / 0.
+  static void check_epsilon(float epsilon);
 
  private:
   void check_not_moved() const;
@@ -72,7 +96,8 @@ class Optimizer {
   Tensor rates_;
   float clip_;
   Tensor clip_factors_;
-  Tensor zero_;
+  Tensor zero_, one_;
+  Proximal proximal_;
   std::vector<Tensor> state_;
 };
 

@@ -9,32 +9,26 @@ struct SgdOptions {
   float momentum = 0;
   float weight_decay = 0;
   float clip = 0;  ///< The largest norm of the whole gradient, or 0 for no limit.
-
-  bool operator==(const SgdOptions&) const = default;
+  bool nesterov = false;
 };
 
-/// A pull on each client's weights: the term (strength / 2) |w - centre|^2 of the loss.
-struct Proximal {
-  Tensor centre;    ///< [clients, layout size]
-  Tensor strength;  ///< [clients]
-};
-
-/// Stochastic gradient descent, by PyTorch's formula:
+/// Gradient descent, on whatever batch the loss was taken over: one sample, some, or all.
 ///
-///     velocity = momentum * velocity + clipped gradient + weight_decay * w
-///     w -= lr * velocity
+///     g = clipped gradient + weight_decay w
+///     velocity = momentum velocity + g
+///     w -= lr velocity,  or with Nesterov's look ahead,  w -= lr (g + momentum velocity)
 class Sgd final : public Optimizer {
  public:
-  /// A `proximal` term needs a momentum of 0. Its tensors are read at each step.
-  explicit Sgd(Parameters& parameters, const SgdOptions& options = {}, Proximal proximal = {});
+  explicit Sgd(Parameters& parameters, const SgdOptions& options = {});
 
  private:
   void update(const Span& span, const Tensor& w, const Tensor& g, const Tensor& clip,
               const Tensor& rate) override;
+  void update_pulled(const Span& span, const Tensor& w, const Tensor& g, const Tensor& clip,
+                     const Tensor& rate) override;
   Fusion fusion() const override;
 
   SgdOptions options_;
-  Proximal proximal_;
   Tensor velocity_;
 };
 

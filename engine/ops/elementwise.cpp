@@ -70,6 +70,27 @@ Tensor relu(const Tensor& x) {
   });
 }
 
+Tensor sigmoid(const Tensor& x) {
+  const Tensor y = mapped(kernels::Sigmoid{}, x);
+  return record("sigmoid", y, {&x}, [y](const Tensor& dy, const Inputs& inputs) {
+    inputs.add(0, mapped(kernels::SigmoidGradient{}, dy, y));
+  });
+}
+
+Tensor tanh(const Tensor& x) {
+  const Tensor y = mapped(kernels::Tanh{}, x);
+  return record("tanh", y, {&x}, [y](const Tensor& dy, const Inputs& inputs) {
+    inputs.add(0, mapped(kernels::TanhGradient{}, dy, y));
+  });
+}
+
+Tensor clamp(const Tensor& x, float low, float high) {
+  const Tensor y = mapped(kernels::Clamp{.high = high, .low = low}, x);
+  return record("clamp", y, {&x}, [x, y](const Tensor& dy, const Inputs& inputs) {
+    inputs.add(0, dy * mapped(kernels::Equal{}, x, y));
+  });
+}
+
 Tensor softplus(const Tensor& x) {
   return record("softplus", mapped(kernels::Softplus{}, x), {&x},
                 [x](const Tensor& dy, const Inputs& inputs) {

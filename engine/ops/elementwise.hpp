@@ -27,6 +27,11 @@ Tensor log(const Tensor& x);
 Tensor sqrt(const Tensor& x);
 /// max(x, 0)
 Tensor relu(const Tensor& x);
+/// 1 / (1 + exp(-x))
+Tensor sigmoid(const Tensor& x);
+Tensor tanh(const Tensor& x);
+/// x, held from `low` to `high`.
+Tensor clamp(const Tensor& x, float low, float high);
 /// ln(1 + exp(x))
 Tensor softplus(const Tensor& x);
 

@@ -5,6 +5,7 @@
 //     server:  G = the participants' mean w + the mean d_k of all clients
 //
 // Both means are unweighted. The first of them is the model that is scored; G is what is sent out.
+// Statistics, such as BatchNorm's, are only averaged.
 
 #include <algorithm>
 
@@ -28,8 +29,8 @@ class FedDyn final : public Algorithm {
     round.for_each_cohort(global.widths, [&](Cohort& cohort) {
       const Tensor centre = sent - cohort.recall("drift");
       LocalTraining training = round.training();
-      training.sgd.momentum = 0;
-      training.sgd.clip = clip_;
+      training.optimizer.momentum = 0;
+      training.optimizer.clip = clip_;
       training.proximal = {centre, cohort.per_client([&](Index k) { return strength(round, k); })};
 
       cohort.receive(sent);
@@ -43,13 +44,15 @@ class FedDyn final : public Algorithm {
     const float share = static_cast<float>(round.participants().size()) /
                         static_cast<float>(round.task().partition.clients());
     mean_drift = mean_drift + share * (global.weights - sent);
+    global.layout.clear_statistics(mean_drift);
   }
 
   std::vector<std::string> notices(const Settings& settings, const Task& /*task*/) const override {
     std::vector<std::string> notices;
-    if (settings.momentum != 0)
+    if (settings.optimizer.momentum != 0)
       notices.emplace_back("FedDyn takes no momentum, so that is ignored");
-    if (settings.clip != 0) notices.emplace_back("FedDyn clips by feddyn-clip, so clip is ignored");
+    if (settings.optimizer.clip != 0)
+      notices.emplace_back("FedDyn clips by feddyn-clip, so clip is ignored");
     if (settings.weighting != Weighting::samples) {
       notices.emplace_back("FedDyn's means are always uniform, so weighting makes no difference");
     }
@@ -63,7 +66,7 @@ class FedDyn final : public Algorithm {
         static_cast<double>(partition.samples.size()) / static_cast<double>(partition.clients());
     // Past 1 / lr, a tiny client's steps would overshoot the centre.
     return std::min(alpha_ * mean_size / static_cast<double>(partition.size_of(client)),
-                    1 / round.settings().lr);
+                    1 / round.settings().rate());
   }
 
   double alpha_;

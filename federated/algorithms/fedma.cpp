@@ -262,7 +262,9 @@ class FedMa final : public Algorithm {
     // Averaging units that are still random shrinks them, and a deep network may not recover.
     constexpr Index few_steps = 300;
     const Index size = std::ssize(task.partition.samples) / task.partition.clients();
-    const Index steps = kernels::ceil_div(size, settings.batch_size) * settings.epochs;
+    const Index steps =
+        (settings.batch_size == 0 ? 1 : kernels::ceil_div(size, settings.batch_size)) *
+        settings.epochs;
     if (options_.start_apart(settings) && steps < few_steps && !task.architecture.widths.empty()) {
       notices.push_back(fmt::format(
           "FedMA's clients start apart and take only about {} steps before they are matched; if it "

@@ -18,7 +18,7 @@ void check_axis(const Layout& layout, const nn::UnitAxis& along, Index units) {
   }
 }
 
-Layers find_layers(nn::Classifier& model, const nn::Widths& widths, Index classes) {
+Layers find_layers(nn::Network& model, const nn::Widths& widths, Index classes) {
   const Layout& layout = model.parameters().layout();
   Layers layers{model.permutation_groups()};
   if (!std::ranges::equal(layers.hidden, widths, {}, &nn::PermutationGroup::units)) {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include <fedengine/nn/classifier.hpp>
+#include <fedengine/nn/network.hpp>
 
 // Moving hidden units about in a model's tensors, as its permutation groups describe them.
 namespace fedengine::federated {

@@ -32,8 +32,9 @@ class CudaBackend : public Backend {
   explicit CudaBackend(const CudaOptions& options)
       : context_(std::make_shared<Context>(options)), staging_(context_->stream) {
     for (const auto provide_family :
-         {provide_batch, provide_conv, provide_elementwise, provide_fixed_point, provide_linear,
-          provide_loss, provide_matmul, provide_pool, provide_random, provide_reduce}) {
+         {provide_batch, provide_conv, provide_elementwise, provide_embedding, provide_fixed_point,
+          provide_linear, provide_loss, provide_matmul, provide_norm, provide_pool, provide_random,
+          provide_recurrent, provide_reduce}) {
       provide_family(*this, *context_);
     }
   }

@@ -78,12 +78,15 @@ void provide(Backend& backend, Context& context, void (*... kernels)(Context&, c
 void provide_batch(Backend& backend, Context& context);
 void provide_conv(Backend& backend, Context& context);
 void provide_elementwise(Backend& backend, Context& context);
+void provide_embedding(Backend& backend, Context& context);
 void provide_fixed_point(Backend& backend, Context& context);
 void provide_linear(Backend& backend, Context& context);
 void provide_loss(Backend& backend, Context& context);
 void provide_matmul(Backend& backend, Context& context);
+void provide_norm(Backend& backend, Context& context);
 void provide_pool(Backend& backend, Context& context);
 void provide_random(Backend& backend, Context& context);
+void provide_recurrent(Backend& backend, Context& context);
 void provide_reduce(Backend& backend, Context& context);
 
 }  // namespace fedengine::kernels::cuda

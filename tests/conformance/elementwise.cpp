@@ -44,6 +44,16 @@ void formula(const k::SoftplusGradient& /*f*/, Values v) {
   v[0] = v[1] * static_cast<float>((v[2] < 0 ? small : 1) / (1 + small));
 }
 
+void formula(const k::Sigmoid& /*f*/, Values v) { v[0] = 1 / (1 + std::exp(-v[1])); }
+void formula(const k::SigmoidGradient& /*f*/, Values v) { v[0] = v[1] * v[2] * (1 - v[2]); }
+void formula(const k::Tanh& /*f*/, Values v) { v[0] = std::tanh(v[1]); }
+void formula(const k::TanhGradient& /*f*/, Values v) { v[0] = v[1] * (1 - v[2] * v[2]); }
+void formula(const k::Clamp& f, Values v) { v[0] = std::clamp<double>(v[1], f.low, f.high); }
+
+void formula(const k::Sign& /*f*/, Values v) {
+  v[0] = std::abs(v[1]) > 0 ? std::copysign(1, v[1]) : v[1];
+}
+
 void formula(const k::ClipFactor& f, Values v) {
   const double norm = std::sqrt(v[1]) + 1e-6;
   v[0] = norm < f.limit ? 1 : f.limit / norm;
@@ -58,6 +68,34 @@ void formula(const k::MomentumStep& f, Values v) {
   v[1] = f.momentum * v[1] + v[2] * v[3] + f.weight_decay * v[0];
   v[0] -= v[4] * v[1];
 }
+
+void formula(const k::NesterovStep& f, Values v) {
+  const double g = v[2] * v[3] + f.weight_decay * v[0];
+  v[1] = f.momentum * v[1] + g;
+  v[0] -= v[4] * (g + f.momentum * v[1]);
+}
+
+void formula(const k::AdaGradStep& f, Values v) {
+  const double g = v[2] * v[3] + f.weight_decay * v[0];
+  v[1] += g * g;
+  v[0] -= v[4] * g / (std::sqrt(v[1]) + f.epsilon);
+}
+
+void formula(const k::RmsPropStep& f, Values v) {
+  const double g = v[3] * v[4] + f.weight_decay * v[0];
+  v[1] = (1.0 - f.fresh) * v[1] + f.fresh * g * g;
+  v[2] = f.momentum * v[2] + g / (std::sqrt(v[1]) + f.epsilon);
+  v[0] -= v[5] * v[2];
+}
+
+void formula(const k::AdamStep& f, Values v) {
+  const double g = v[3] * v[4] + f.weight_decay * v[0];
+  v[1] = (1.0 - f.fresh1) * v[1] + f.fresh1 * g;
+  v[2] = (1.0 - f.fresh2) * v[2] + f.fresh2 * g * g;
+  v[0] -= v[5] * (v[1] / v[6] / (std::sqrt(v[2] / v[7]) + f.epsilon) + f.decoupled_decay * v[0]);
+}
+
+void formula(const k::AddPull& /*f*/, Values v) { v[0] = v[0] * v[3] + (v[1] - v[2]) * v[4]; }
 
 void formula(const k::ProximalStep& f, Values v) {
   const double direction = v[2] * v[3] + f.weight_decay * v[0] + v[5] * (v[0] - v[1]);
@@ -105,6 +143,7 @@ struct Erased {
   std::size_t operands, outputs;
   bool reads_outputs;
   bool may_cancel;  ///< It adds rounded terms, so its error follows their size and not the sum's.
+  bool adaptive;    ///< It divides by the root of a sum, which is ill-conditioned if terms cancel.
   std::function<void(Device, const Shape&, std::span<const k::Strided>)> run;
 };
 
@@ -136,7 +175,7 @@ void check_map(Trial& trial, const Erased& functor, const Arrangement& how) {
     }
     strides.push_back(output ? how.outputs : how.inputs[(i - functor.outputs) % how.inputs.size()]);
     // Mostly positive, for the sake of logarithms and roots.
-    std::vector<float> values = trial.uniform(count, -0.5F, 1);
+    std::vector<float> values = trial.uniform(count, functor.adaptive ? 0.25F : -0.5F, 1);
     if (how.extremes) add_extremes(values, i);
     std::vector<float> memory(offset_of(count - 1, shape, strides[i]) + 1, blank_float);
     if (!output || functor.reads_outputs || how.in_place) {
@@ -198,14 +237,17 @@ void add_functor(k::Backend& reference, Cases& cases) {
 
   const bool updates = Signature::operands > 3 || std::is_same_v<Functor, k::AddProduct>;
   add_map_cases(cases, {Functor::name, Signature::operands, Signature::outputs, updates,
-                        updates || std::is_same_v<Functor, k::Affine>,
-                        [=](Device device, const Shape& shape, std::span<const k::Strided> list) {
-                          k::Map<Functor> call{functor, shape.rank()};
-                          std::ranges::copy(shape, call.shape.begin());
-                          std::ranges::copy(list, call.operands.begin());
-                          device.run(call);
-                        }});
+                        updates || std::is_same_v<Functor, k::Affine>, requires { functor.epsilon;
 }
+, [=](Device device, const Shape& shape, std::span<const k::Strided> list) {
+  k::Map<Functor> call{functor, shape.rank()};
+  std::ranges::copy(shape, call.shape.begin());
+  std::ranges::copy(list, call.operands.begin());
+  device.run(call);
+}
+}  // namespace
+);
+}  // namespace fedengine::conformance
 
 void add_bytes(k::Backend& reference, Cases& cases) {
   reference.provide<k::CopyBytes>(

@@ -21,12 +21,15 @@ CaseResult run_case(const Case& which, Device device, Precision precision = Prec
 void add_batch(kernels::Backend& reference, Cases& cases);
 void add_conv(kernels::Backend& reference, Cases& cases);
 void add_elementwise(kernels::Backend& reference, Cases& cases);
+void add_embedding(kernels::Backend& reference, Cases& cases);
 void add_fixed_point(kernels::Backend& reference, Cases& cases);
 void add_linear(kernels::Backend& reference, Cases& cases);
 void add_loss(kernels::Backend& reference, Cases& cases);
 void add_matmul(kernels::Backend& reference, Cases& cases);
+void add_norm(kernels::Backend& reference, Cases& cases);
 void add_pool(kernels::Backend& reference, Cases& cases);
 void add_random(kernels::Backend& reference, Cases& cases);
+void add_recurrent(kernels::Backend& reference, Cases& cases);
 void add_reduce(kernels::Backend& reference, Cases& cases);
 
 /// The cases on whole ops, which go through tensors and the tape.

@@ -41,9 +41,9 @@ TEST_CASE("rounds agree between the CPU and the host build") {
   SECTION("in waves of sampled clients, with every option of SGD and dropout") {
     settings.cohort_width = 3;
     settings.clients_per_round = 4;
-    settings.momentum = settings.algorithm == "feddyn" ? 0 : 0.5;
-    settings.weight_decay = 0.01;
-    settings.clip = 1;
+    settings.optimizer.momentum = settings.algorithm == "feddyn" ? 0 : 0.5;
+    settings.optimizer.weight_decay = 0.01;
+    settings.optimizer.clip = 1;
     check_against_cpu(settings, conv_task(ragged_sizes(), 0.25F),
                       host_build({ThreadOrder::reverse}));
   }
@@ -53,7 +53,7 @@ TEST_CASE("a round too large for the card's memory runs in waves") {
   const Task task = dense_task("mlp:200:1000", std::vector<Index>(12, 5));
   Settings settings = quick_settings("fedavg");
   settings.rounds = 1;
-  settings.momentum = 0.5;
+  settings.optimizer.momentum = 0.5;
   const Device device = host_build({.memory = std::size_t{32} << 20});
   CHECK(Experiment(settings, task, device).federation().cohort_width(task.architecture.widths) < 6);
   check_against_cpu(settings, task, device);
@@ -61,8 +61,8 @@ TEST_CASE("a round too large for the card's memory runs in waves") {
 
 TEST_CASE("clients that have finished are left alone in a recording's spare slots") {
   Settings settings = quick_settings("fedavg");
-  settings.momentum = GENERATE(0.0, 0.5);
-  settings.weight_decay = settings.momentum / 10;
+  settings.optimizer.momentum = GENERATE(0.0, 0.5);
+  settings.optimizer.weight_decay = settings.optimizer.momentum / 10;
   // Nine clients are active in the second step, and its recording is ten wide.
   check_against_cpu(settings, conv_task({9, 8, 8, 7, 7, 6, 6, 5, 5, 3, 2}), host_build());
 }

@@ -89,9 +89,9 @@ TEST_CASE("A cohort of K equals K separate runs") {
     if (!plain) {
       settings.epochs = 2;
       settings.clients_per_round = 5;
-      settings.momentum = 0.8;
-      settings.weight_decay = 0.01;
-      settings.clip = 0.5;
+      settings.optimizer.momentum = 0.8;
+      settings.optimizer.weight_decay = 0.01;
+      settings.optimizer.clip = 0.5;
       settings.algorithm_options["feddyn-clip"] = 0.5;
     }
     const Outcome separate = run_all(settings, task);
@@ -176,7 +176,7 @@ TEST_CASE("A round counts its samples, and a model each way for each client") {
 TEST_CASE("An algorithm says which settings it ignores") {
   const auto notices = [](const char* algorithm) {
     const Settings settings{
-        .algorithm = algorithm, .weighting = Weighting::uniform, .momentum = 0.9};
+        .algorithm = algorithm, .weighting = Weighting::uniform, .optimizer = {.momentum = 0.9}};
     return Experiment(settings, dense_task("mlp:3")).notices();
   };
   CHECK(notices("fedavg").empty());
@@ -261,7 +261,7 @@ TEST_CASE("FedDyn with an alpha of 0 is not FedAvg") {
 
 TEST_CASE("MOON is FedAvg in its first round, and always if mu is 0") {
   const Task task =
-      make_task(nn::make_architecture("mlp:9", {12}, 4, GENERATE(0, 5)), {12}, 4, ragged_sizes());
+      make_task(nn::make_architecture("mlp:9", {12}, 4, {GENERATE(0, 5)}), {12}, 4, ragged_sizes());
   const auto equal = [&](Index rounds, double mu) {
     Settings settings = quick_settings("moon");
     settings.rounds = rounds;

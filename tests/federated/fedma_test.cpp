@@ -24,7 +24,7 @@ NamedTensors start_of(const Task& task) {
 }
 
 // The task's own model, with other permutation groups, that shows `watch` its weights at each step.
-class Wrapped final : public nn::Classifier {
+class Wrapped final : public nn::Network {
  public:
   using Groups = std::vector<nn::PermutationGroup>;
   using Edit = std::function<void(Groups&)>;
@@ -79,8 +79,8 @@ Task watched(Task task, std::vector<Step>& steps) {
 TEST_CASE("FedMA freezes one more layer at each stage, and frozen layers do not move") {
   Settings settings = fedma_settings();
   settings.rounds = 1;
-  settings.momentum = 0.9;
-  settings.weight_decay = 0.1;
+  settings.optimizer.momentum = 0.9;
+  settings.optimizer.weight_decay = 0.1;
   std::vector<Step> steps;
   const Outcome outcome = run_all(settings, watched(conv_task({8, 8, 8}), steps));
 

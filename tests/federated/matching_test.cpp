@@ -318,7 +318,8 @@ TEST_CASE("Permuting or scattering a group's units leaves the model's outputs al
   const Index projection = GENERATE(0, 5);
   const Index extra = GENERATE(0, 3);
   const Shape shape{2, 24, 24};
-  const Task task = make_task(nn::make_architecture(name, shape, 4, projection), shape, 4, {3}, 1);
+  const Task task =
+      make_task(nn::make_architecture(name, shape, 4, {projection}), shape, 4, {3}, 1);
   const Tensor samples = Tensor::from(task.partition.samples, {3});
   nn::Widths widths = task.architecture.widths;
   const auto model = build(task.architecture, widths);

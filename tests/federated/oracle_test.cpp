@@ -32,6 +32,7 @@ Case parse(const std::string& line) {
     return numbers.extract(key).mapped();
   };
   const auto whole = [&](const char* key) { return static_cast<Index>(take(key)); };
+  const auto real = [&](const char* key) { return static_cast<float>(take(key)); };
   Case parsed{name,
               {.algorithm = algorithm,
                .weighting = take("uniform") != 0 ? Weighting::uniform : Weighting::samples,
@@ -40,11 +41,11 @@ Case parse(const std::string& line) {
                .epochs = whole("epochs"),
                .batch_size = whole("batch-size"),
                .shuffle = false,
+               .optimizer = {.momentum = real("momentum"),
+                             .weight_decay = real("weight-decay"),
+                             .clip = real("clip")},
                .lr = take("lr"),
                .lr_decay = take("lr-decay"),
-               .momentum = take("momentum"),
-               .weight_decay = take("weight-decay"),
-               .clip = take("clip"),
                .threads = 1},
               whole("clients"),
               whole("projection")};

@@ -147,13 +147,13 @@ TEST_CASE("Settings out of range are refused by name") {
       {{.clients_per_round = -1}, "clients-per-round"},
       {{.eval_every = 0}, "eval-every"},
       {{.epochs = 0}, "epochs"},
-      {{.batch_size = 0}, "batch-size"},
+      {{.batch_size = -1}, "batch-size"},
       {{.lr = -0.1}, "lr"},
       {{.lr = NAN}, "lr"},
       {{.lr_decay = 1.5}, "lr-decay"},
-      {{.momentum = 1.5}, "momentum"},
-      {{.weight_decay = INFINITY}, "weight-decay"},
-      {{.clip = -1}, "clip"},
+      {{.optimizer = {.momentum = 1.5}}, "momentum"},
+      {{.optimizer = {.weight_decay = INFINITY}}, "weight-decay"},
+      {{.optimizer = {.clip = -1}}, "clip"},
       {{.threads = max_threads + 1}, "threads"},
       {{.cohort_width = -1}, "cohort-width"},
   };
@@ -171,7 +171,7 @@ TEST_CASE("Every algorithm works at both ends of each of its options") {
         if (option.kind == Option::Kind::integer && value > 10) continue;
         CAPTURE(option.name, value);
         Settings settings = quick_settings(algorithm.name);
-        settings.clip = 1;
+        settings.optimizer.clip = 1;
         settings.algorithm_options[option.name] = value;
         CHECK(run_all(settings, dense_task("mlp:5")).metrics.back().test_loss.value() < 2);
       }
@@ -239,7 +239,7 @@ TEST_CASE("A score covers each test sample once") {
 }
 
 // "mlp:N" by hand. It looks at its data and knows no client axis, so it is not static.
-class OwnModel final : public nn::Classifier {
+class OwnModel final : public nn::Network {
  public:
   explicit OwnModel(Index units)
       : hidden_(add_module("fc1", nn::Linear(12, units))),
@@ -295,7 +295,7 @@ TEST_CASE("A user's own algorithm can freeze tensors and remember between rounds
                             .epochs = epochs,
                             .batch_size = 4,
                             .shuffle = false,
-                            .weight_decay = 0.1,
+                            .optimizer = {.weight_decay = 0.1},
                             .cohort_width = width};
     return run_all(settings, dense_task("mlp:9"), {}, std::make_unique<LocalHeads>()).weights;
   };

@@ -24,7 +24,7 @@ Names names_of(Module& module) {
   return names;
 }
 
-std::unique_ptr<Classifier> build(const Architecture& architecture) {
+std::unique_ptr<Network> build(const Architecture& architecture) {
   default_random() = Random(1);
   return architecture.build(architecture.widths);
 }
@@ -191,7 +191,7 @@ TEST_CASE("the built-in models have their published sizes") {
 }
 
 TEST_CASE("a projection head adds a hidden layer and a linear one") {
-  const Architecture architecture = make_architecture("mlp:6", {4}, 3, 5);
+  const Architecture architecture = make_architecture("mlp:6", {4}, 3, {.projection = 5});
   CHECK(architecture.widths == Widths{6, 6, 5});
   const auto model = build(architecture);
   const NamedTensors w = model->parameters().state();
@@ -217,11 +217,11 @@ TEST_CASE("a model that cannot be made is refused") {
 }
 
 TEST_CASE("reordering a permutation group's units leaves the logits alone") {
-  const auto model = build(make_architecture("lenet", {2, 20, 24}, 3, 4));
+  const auto model = build(make_architecture("lenet", {2, 20, 24}, 3, {.projection = 4}));
   const Tensor x = noise({3, 2, 20, 24}, 1);
   const Tensor logits = (*model)(x).detach();
   const auto reverse = [&](const std::vector<UnitAxis>& axes, Index units) {
-    for (const auto& [name, axis, block] : axes) {
+    for (const auto& [name, axis, block, copies, first] : axes) {
       const Tensor tensor = model->parameters().state().at(name);
       const Tensor before = tensor.clone();
       for (Index unit = 0; unit < units; ++unit) {

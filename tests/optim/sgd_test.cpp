@@ -36,7 +36,7 @@ struct LeNet {
     return mean(rows.reshape({clients, -1}), 1);
   }
 
-  std::unique_ptr<nn::Classifier> model =
+  std::unique_ptr<nn::Network> model =
       nn::make_architecture("lenet", {1, 20, 24}, 5).build({3, 4, 10, 8});
   Parameters& parameters = model->parameters();
   Tensor images, labels;
@@ -147,8 +147,8 @@ void check_minimize(const char* name, bool second_is_fused,
       const Tensor y = rest(weights, linear(noise({3, wide}, 5), weights.first, weights.bias));
       take_step(sgd, mean(y * y), minimize);
     }
-    const Tensor& watched = options == plain ? weights.second : weights.first;
-    const bool fused = minimize && (second_is_fused || options == clipped);
+    const Tensor& watched = options.clip == 0 ? weights.second : weights.first;
+    const bool fused = minimize && (second_is_fused || options.clip > 0);
     CHECK(watched.grad().defined() != fused);
     return weights.parameters.values();
   };
@@ -192,8 +192,8 @@ TEST_CASE("a replayed cohort that keeps no gradients is clipped and pulled clien
     Weights w{wide};
     w.parameters.move_to(device, 3);
     w.parameters.set_clients(2);
-    Sgd sgd(w.parameters, {.lr = 0, .weight_decay = 0.1F, .clip = 5},
-            {-w.parameters.values(), Tensor::from({0.5F, 2, 1}, {3}, device)});
+    Sgd sgd(w.parameters, {.lr = 0, .weight_decay = 0.1F, .clip = 5});
+    sgd.pull({-w.parameters.values(), Tensor::from({0.5F, 2, 1}, {3}, device)});
     sgd.rates().copy_from(Tensor::from({0.05F, 0.02F, 1}, {3}));
     // Only the second client's gradient is large enough to be clipped.
     const Tensor x = noise({6, wide}, 5, device);
@@ -262,11 +262,11 @@ TEST_CASE("a proximal term is that term of the loss, and is not clipped") {
   Parameters parameters({{"w", w}});
   parameters.move_to({}, 2);
   const optim::Proximal pull{parameters.values() * counting({2, 1}) * 2, Tensor::from({1, 2}, {2})};
-  Sgd sgd(parameters, {.lr = 0.25F, .weight_decay = 1, .clip = 4}, pull);
+  Sgd sgd(parameters, {.lr = 0.25F, .weight_decay = 1, .clip = 4});
+  sgd.pull(pull);
   sgd.minimize(100 * w.tensor());
   const Floats wanted{3 - (4 + 1 * (3 - 0) + 3) / 4.0F, 3 - (4 + 2 * (3 - 6) + 3) / 4.0F};
   CHECK(difference(w, Tensor::from(wanted, {2, 1})) < 1e-6);
-  CHECK_REFUSED(Sgd(parameters, everything, pull), "needs a momentum of 0");
 }
 
 TEST_CASE("an optimiser refuses what would silently train wrongly") {

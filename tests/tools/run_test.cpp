@@ -180,7 +180,7 @@ TEST_CASE("bad input gets one line, exit code 2 and no folder") {
       {"run --dataset nowhere/at/all", "nowhere/at/all"},
       {"run --partition dirichlet:0", "ALPHA must be a positive number"},
       {"run --partition file:none.csv", "none.csv"},
-      {"run --optimizer adam", "sgd"},
+      {"run --optimizer adan", "adam"},
       {"run --device gpu", "unknown device"},
       {"run --lr -1", "lr must be from 0"},
       {"run --lr nan", "lr must be a number"},

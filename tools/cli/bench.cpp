@@ -24,8 +24,7 @@ namespace {
 std::optional<datasets::Dataset> find_data(const Workload& workload, Index samples) {
   if (std::ranges::count(datasets::dataset_names(), workload.dataset) == 0) return {};
   try {
-    datasets::Dataset data =
-        datasets::load(workload.dataset, {.normalize = Config().normalize, .download = false});
+    datasets::Dataset data = datasets::load(workload.dataset, {.download = false});
     if (data.train_size >= samples) return data;
     return {};
   } catch (const InputError&) {

@@ -21,6 +21,7 @@ namespace {
 constexpr const char* main_footer = R"(Examples:
   fedengine run --partition dirichlet:0.5 --rounds 20
   fedengine compare --algorithm fedavg,moon --seed 0,1,2
+  fedengine train --model resnet18 --dataset cifar10 --epochs 10
   fedengine run --help
 
 Exit codes: 0 done, 1 failed while running, 2 bad options or input, 130 interrupted.)";
@@ -40,6 +41,13 @@ Examples:
   fedengine compare --algorithm fedavg,moon --seed 0,1,2
   fedengine compare --lr 0.1,0.01 --partition iid,dirichlet:0.1 --out runs/rates)";
 
+constexpr const char* train_footer =
+    R"(The folder is that of `run`, with a row of metrics for each epoch.
+
+Examples:
+  fedengine train --optimizer adam --batch-size 64 --epochs 5
+  fedengine train --dataset ag-news --model lstm --optimizer adam --batch-size 32)";
+
 constexpr const char* bench_footer =
     R"(It uses real data if this machine has it, and otherwise random data of the same shape.
 
@@ -57,8 +65,10 @@ CLI::Option* add_text(CLI::App& command, const std::string& name, const std::str
   return command.add_option("--" + name)->description(help)->type_name(placeholder)->take_last();
 }
 
+bool is_central(const CLI::App& command) { return command.get_name() == "train"; }
+
 CLI::Option* add(CLI::App& command, const Option& option) {
-  const std::string usual = option.get(Config());
+  const std::string usual = option.get(usual_config(is_central(command)));
   const std::string help =
       usual.empty() || usual == "false" ? option.help : fmt::format("{} [{}]", option.help, usual);
   return option.kind == Option::Kind::flag
@@ -74,11 +84,11 @@ std::optional<std::string> text_of(const CLI::App& command, std::string_view nam
 
 Request request_of(const CLI::App& command) {
   const std::optional<std::string> config = text_of(command, "config");
-  Request request = config ? read_config_file(*config) : Request();
+  Request request = config ? read_config_file(*config, is_central(command)) : Request();
   const auto take = [&](std::string_view name) {
     if (const auto text = text_of(command, name)) request[std::string(name)] = {{*text}};
   };
-  for (const Option& option : options()) take(option.name);
+  for (const Option& option : options(is_central(command))) take(option.name);
   take(out_name);
   return request;
 }
@@ -102,7 +112,8 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, const ch
 void add_run_options(CLI::App& command) {
   add_text(command, "config", "FILE", "Read options from TOML; the command line wins");
   add_text(command, std::string(out_name), "DIR", "Folder for the results [a new one in runs/]");
-  for (const Option& option : options()) add(command, option)->group(option.group);
+  for (const Option& option : options(is_central(command)))
+    add(command, option)->group(option.group);
 }
 
 void add_some(CLI::App& command, std::initializer_list<const char*> names) {
@@ -136,6 +147,7 @@ void refuse_extras(const CLI::App& command) {
     if (command.get_parent() == nullptr && nearest_name(name, names) != "--version") {
       throw InputError(fmt::format("name a command before '{}', as in `fedengine run`", name));
     }
+    if (is_central(command) && name.starts_with("--")) find_option(name.substr(2), true);
     throw InputError(
         fmt::format("unknown option '{}'; did you mean '{}'?", name, nearest_name(name, names)));
   }
@@ -157,6 +169,10 @@ int dispatch(std::vector<std::string> arguments) {
   CLI::App& compare_command = add_command(
       app, "compare", "Run every combination of listed values, into one report", compare_footer);
   add_run_options(compare_command);
+
+  CLI::App& train_command =
+      add_command(app, "train", "Train one model on all the data", train_footer);
+  add_run_options(train_command);
 
   CLI::App& bench_command =
       add_command(app, "bench", "Measure training samples a second", bench_footer);
@@ -191,6 +207,7 @@ int dispatch(std::vector<std::string> arguments) {
   }
 
   if (run_command.parsed()) return run(plan_run(request_of(run_command)));
+  if (train_command.parsed()) return run(plan_run(request_of(train_command), true));
   if (compare_command.parsed()) return compare(comparison_of(compare_command));
   if (check_command.parsed()) {
     return check(config_of(check_command), text_of(check_command, "only").value_or(""));

@@ -64,14 +64,15 @@ std::string text_of(const toml::node& node, std::string_view name) {
   throw InputError(fmt::format("{} must be text, a number, true or false", name));
 }
 
-void add(Request& request, std::string_view key, const toml::node& node, Given given) {
+void add(Request& request, std::string_view key, const toml::node& node, Given given,
+         bool central) {
   if (node.is_table()) {
     throw InputError(
         fmt::format("options go at the top level, not in a section such as [{}]", key));
   }
   std::string name = lower_case(trimmed(key));
   std::ranges::replace(name, '_', '-');
-  if (name != out_name) find_option(name);
+  if (name != out_name) find_option(name, central);
 
   given.is_array = node.is_array();
   if (const auto* array = node.as_array()) {
@@ -101,13 +102,13 @@ std::string literal(const Option& option, const std::string& value) {
 
 }  // namespace
 
-Request read_config_file(const std::filesystem::path& path) {
+Request read_config_file(const std::filesystem::path& path, bool central) {
   Request request;
   const toml::table table = parse(path);
   for (const auto& [key, node] : table) {
     const std::string origin = fmt::format("{}, line {}: ", path.string(), key.source().begin.line);
     try {
-      add(request, key.str(), node, {.origin = origin, .folder = path.parent_path()});
+      add(request, key.str(), node, {.origin = origin, .folder = path.parent_path()}, central);
     } catch (const InputError& error) {
       throw InputError(origin + error.what());
     }
@@ -116,9 +117,10 @@ Request read_config_file(const std::filesystem::path& path) {
 }
 
 std::string to_toml(const Plan& plan) {
-  std::string text = "# Written by fedengine " FEDENGINE_VERSION ". --config reads it.\n";
+  std::string text = fmt::format("# Written by fedengine {}. `{} --config` reads it.\n",
+                                 FEDENGINE_VERSION, plan.command());
   std::string group;
-  for (const Option& option : options()) {
+  for (const Option& option : options(plan.central())) {
     if (std::exchange(group, option.group) != option.group) text += fmt::format("\n# {}\n", group);
     std::vector<std::string> values = plan.values_of(option);
     for (std::string& value : values) value = literal(option, value);

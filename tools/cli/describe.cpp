@@ -32,9 +32,9 @@ std::string in_words(const Plan& plan, std::string_view name) {
 }
 
 std::string repeat_command(const Plan& plan, const std::filesystem::path& folder) {
-  const std::string start = plan.runs.size() > 1 ? "fedengine compare" : "fedengine run";
+  const std::string start = fmt::format("fedengine {}", plan.command());
   std::string command = start;
-  for (const Option& option : options()) {
+  for (const Option& option : options(plan.central())) {
     const std::vector<std::string> values = plan.values_of(option);
     if (values.size() == 1 && option.is_default(plan.runs.front())) continue;
 
@@ -70,10 +70,10 @@ std::vector<std::vector<report::Setting>> identities(const Plan& plan) {
                                          : value});
     }
   };
-  for (const Option& option : options()) {
+  for (const Option& option : options(plan.central())) {
     if (plan.values_of(option).size() > 1) add(option);
   }
-  if (all.front().empty()) add(find_option("algorithm"));
+  if (all.front().empty()) add(find_option(plan.central() ? "model" : "algorithm"));
   return all;
 }
 
@@ -89,7 +89,12 @@ report::Page describe(const Plan& plan, const std::filesystem::path& folder) {
                               in_words(plan, "model"), in_words(plan, "partition"),
                               FEDENGINE_VERSION, device),
       .command = repeat_command(plan, folder)};
-  for (const Option& option : options()) {
+  if (plan.central()) {
+    page.title = fmt::format("{} on {}", in_words(plan, "model"), in_words(plan, "dataset"));
+    page.subtitle =
+        fmt::format("Trained centrally by fedengine {} on {}.", FEDENGINE_VERSION, device);
+  }
+  for (const Option& option : options(plan.central())) {
     const std::string values = fmt::to_string(fmt::join(plan.values_of(option), ", "));
     if (plan.reads(option) && !values.empty()) page.settings.push_back({option.name, values});
   }

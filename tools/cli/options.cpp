@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include <fedengine/datasets/split.hpp>
@@ -16,6 +17,8 @@ namespace fedengine::cli {
 namespace {
 
 using federated::Settings;
+using nn::ModelOptions;
+using optim::Recipe;
 using Kind = Option::Kind;
 using Names = std::vector<std::string>;
 
@@ -24,6 +27,12 @@ template <class Whole, class Value, class Part>
 auto& member_of(Whole& config, Value Part::* member) {
   if constexpr (std::is_same_v<Part, Settings>) {
     return config.settings.*member;
+  } else if constexpr (std::is_same_v<Part, optim::Recipe>) {
+    return config.settings.optimizer.*member;
+  } else if constexpr (std::is_same_v<Part, nn::ModelOptions>) {
+    return config.model_options.*member;
+  } else if constexpr (std::is_same_v<Part, datasets::LoadOptions>) {
+    return config.load.*member;
   } else if constexpr (std::is_same_v<Part, CudaOptions>) {
     return config.cuda.*member;
   } else {
@@ -53,7 +62,7 @@ Option number(const std::string& name, Value Part::* member, std::string help) {
             if constexpr (std::is_integral_v<Value>) {
               member_of(config, member) = parse_at_least<Value>(name, text, 0);
             } else {
-              member_of(config, member) = parse_real(name, text);
+              member_of(config, member) = static_cast<Value>(parse_real(name, text));
             }
           },
           [=](const Config& config) { return fmt::to_string(member_of(config, member)); }};
@@ -134,36 +143,59 @@ std::string clean_partition(const std::string& text) {
   return spec;
 }
 
-Option no_shuffle() {
-  return {"no-shuffle",
+// The member is `when_given` if the flag is, and otherwise the opposite.
+template <class Part>
+Option flag(const std::string& name, bool Part::* member, std::string help,
+            bool when_given = true) {
+  return {name,
           "",
-          "Each client takes its samples in the split's order",
+          std::move(help),
           Kind::flag,
-          [](Config& config, const std::string& text) {
-            config.settings.shuffle = !parse_flag("no-shuffle", text);
+          [=](Config& config, const std::string& text) {
+            member_of(config, member) = parse_flag(name, text) == when_given;
           },
-          [](const Config& config) { return fmt::to_string(!config.settings.shuffle); }};
+          [=](const Config& config) {
+            return fmt::to_string(member_of(config, member) == when_given);
+          }};
+}
+
+Option learning_rate() {
+  Names rates;
+  for (const auto& entry : optim::optimizers())
+    rates.push_back(fmt::format("{} {}", entry.name, entry.lr));
+  return {"lr",
+          "X|auto",
+          fmt::format("Learning rate; auto is {}", fmt::join(rates, ", ")),
+          Kind::number,
+          [](Config& config, const std::string& text) {
+            config.settings.lr.reset();
+            if (lower_case(text) != "auto") config.settings.lr = parse_real("lr", text);
+          },
+          [](const Config& config) {
+            return config.settings.lr ? fmt::to_string(*config.settings.lr) : "auto";
+          }};
 }
 
 Option own_option(const federated::AlgorithmEntry& algorithm, const federated::Option& own) {
-  const bool flag = own.kind == federated::Option::Kind::flag;
-  return {
-      .name = own.name,
-      .placeholder = own.kind == federated::Option::Kind::integer ? "N" : "X",
-      .help = fmt::format("{}: {}", algorithm.title, own.help),
-      .kind = flag ? Kind::flag : Kind::number,
-      .set =
-          [=](Config& config, const std::string& text) {
-            config.settings.algorithm_options[own.name] =
-                flag ? static_cast<double>(parse_flag(own.name, text)) : parse_real(own.name, text);
-          },
-      .get =
-          [=](const Config& config) {
-            const federated::AlgorithmOptions& given = config.settings.algorithm_options;
-            const double value = given.contains(own.name) ? given.at(own.name) : own.default_value;
-            return flag ? fmt::to_string(value != 0) : fmt::to_string(value);
-          },
-      .algorithm = algorithm.name};
+  const bool is_flag = own.kind == federated::Option::Kind::flag;
+  return {.name = own.name,
+          .placeholder = own.kind == federated::Option::Kind::integer ? "N" : "X",
+          .help = fmt::format("{}: {}", algorithm.title, own.help),
+          .kind = is_flag ? Kind::flag : Kind::number,
+          .set =
+              [=](Config& config, const std::string& text) {
+                config.settings.algorithm_options[own.name] =
+                    is_flag ? static_cast<double>(parse_flag(own.name, text))
+                            : parse_real(own.name, text);
+              },
+          .get =
+              [=](const Config& config) {
+                const federated::AlgorithmOptions& given = config.settings.algorithm_options;
+                const double value =
+                    given.contains(own.name) ? given.at(own.name) : own.default_value;
+                return is_flag ? fmt::to_string(value != 0) : fmt::to_string(value);
+              },
+          .algorithm = algorithm.name};
 }
 
 std::vector<Option> algorithm_options() {
@@ -178,67 +210,130 @@ std::vector<Option> algorithm_options() {
   return list;
 }
 
-std::vector<Option> make_options() {
+std::vector<Option> data_options(bool central) {
+  std::vector<Option> list{
+      free_text("dataset", &Config::dataset, "NAME|PATH",
+                fmt::format("{}, or a path", fmt::join(datasets::dataset_names(), ", ")),
+                Kind::path, clean_dataset),
+      choice("normalize", &datasets::LoadOptions::normalize,
+             {"none", "unit", "symmetric", "standard"}, "Scaling"),
+      flag("augment", &Settings::augment, "Shift and mirror training images at random")};
+  if (central) return list;
+  list.push_back(free_text("partition", &Config::partition, "SPLIT",
+                           fmt::to_string(fmt::join(datasets::partition_specs(), ", ")), Kind::path,
+                           clean_partition, "file:"));
+  list.push_back(
+      count("clients", &Config::clients, "auto", "The population; auto is 10, or all in a file"));
+  return list;
+}
+
+std::vector<Option> model_options() {
+  return {
+      free_text("model", &Config::model, "NAME",
+                fmt::format("{}; mlp:200:200 sets widths", fmt::join(nn::model_names(), ", ")),
+                Kind::word, clean_model),
+      number("projection", &ModelOptions::projection,
+             "Outputs of MOON's projection head; 0 for none"),
+      free_text("init", &Config::init, "FILE", "Starting weights, as safetensors", Kind::path,
+                as_typed),
+      number("corruption", &ModelOptions::corruption,
+             "Share of inputs that a denoising autoencoder zeroes"),
+      number("sparsity", &ModelOptions::sparsity,
+             "Mean activation that a sparse autoencoder aims for"),
+      number("sparsity-weight", &ModelOptions::sparsity_weight, "Weight of that aim in its loss"),
+      number("gibbs-steps", &ModelOptions::gibbs_steps, "The k of an RBM's CD-k"),
+      number("pretrain-epochs", &Settings::pretrain_epochs,
+             "For each layer of a model that is pretrained"),
+      number("pretrain-lr", &Settings::pretrain_lr, "Learning rate of that pretraining")};
+}
+
+// `period` is what the schedule counts.
+std::vector<Option> optimizer_options(std::string_view period) {
+  Names names;
+  for (const auto& entry : optim::optimizers()) names.push_back(entry.name);
+  return {
+      choice("optimizer", &Recipe::name, names, "Optimiser"),
+      learning_rate(),
+      choice("schedule", &Settings::schedule, {"exponential", "step", "cosine"},
+             "How the rate falls"),
+      number("lr-decay", &Settings::lr_decay,
+             fmt::format("Factor on the rate after each {}, or each lr-period of step", period)),
+      number("lr-period", &Settings::lr_period,
+             fmt::format("The step schedule's {}s between decays", period)),
+      number("momentum", &Recipe::momentum, "Of sgd and rmsprop"),
+      flag("nesterov", &Recipe::nesterov, "Nesterov's form of sgd's momentum"),
+      number("weight-decay", &Recipe::weight_decay,
+             "L2 penalty on the weights; adamw decouples it"),
+      number("clip", &Recipe::clip, "Largest norm of a gradient; 0 for no limit"),
+      number("beta1", &Recipe::beta1, "Adam's memory of gradients"),
+      number("beta2", &Recipe::beta2, "Adam's memory of their squares"),
+      number("rmsprop-alpha", &Recipe::alpha, "RMSProp's memory of squares"),
+      number("optimizer-epsilon", &Recipe::epsilon,
+             "Added to the root of squares; 0 for PyTorch's")};
+}
+
+std::vector<Option> make_options(bool central) {
   std::vector<Option> table;
   const auto add = [&](const char* group, std::vector<Option> list) {
     for (Option& option : list) table.emplace_back(std::move(option)).group = group;
   };
-  add("Data",
-      {free_text(
-           "dataset", &Config::dataset, "NAME|PATH",
-           fmt::format("{}, or a folder of IDX files", fmt::join(datasets::dataset_names(), ", ")),
-           Kind::path, clean_dataset),
-       choice("normalize", &Config::normalize, {"none", "unit", "symmetric", "standard"},
-              "Scaling"),
-       free_text("partition", &Config::partition, "SPLIT",
-                 fmt::to_string(fmt::join(datasets::partition_specs(), ", ")), Kind::path,
-                 clean_partition, "file:"),
-       count("clients", &Config::clients, "auto", "The population; auto is 10, or all in a file")});
-  add("Model",
-      {free_text("model", &Config::model, "NAME",
-                 fmt::format("{}; mlp:200:200 sets widths", fmt::join(nn::model_names(), ", ")),
-                 Kind::word, clean_model),
-       number("projection", &Config::projection, "Outputs of MOON's projection head; 0 for none"),
-       free_text("init", &Config::init, "FILE", "Starting weights, as safetensors", Kind::path,
-                 as_typed)});
-  add("Algorithm", algorithm_options());
-  add("Rounds",
-      {number("rounds", &Settings::rounds, "Rounds to train; 0 only scores and saves"),
-       count("clients-per-round", &Settings::clients_per_round, "all", "Sampled in each round"),
-       number("eval-every", &Settings::eval_every, "Score every Nth round, and the last"),
-       number("seed", &Settings::seed, "Decides the split, weights and batches")});
-  add("Local training",
-      {number("epochs", &Settings::epochs, "Passes over a client's samples in a round"),
-       number("batch-size", &Settings::batch_size, "Samples in a step"),
-       choice("optimizer", &Config::optimizer, {"sgd"}, "The clients' optimiser"),
-       number("lr", &Settings::lr, "Learning rate"),
-       number("lr-decay", &Settings::lr_decay, "Factor on the rate after each round"),
-       number("momentum", &Settings::momentum, "Momentum, restarted each round"),
-       number("weight-decay", &Settings::weight_decay, "L2 penalty on the weights"),
-       number("clip", &Settings::clip, "Largest norm of a gradient; 0 for no limit"),
-       no_shuffle()});
+  const Option batch_size = count("batch-size", &Settings::batch_size, "full", "Samples in a step");
+  const Option no_shuffle =
+      flag("no-shuffle", &Settings::shuffle, "Take samples in their own order", false);
+  add("Data", data_options(central));
+  add("Model", model_options());
+  if (central) {
+    add("Training",
+        {number("epochs", &Settings::rounds, "Passes over the samples; 0 only scores and saves"),
+         batch_size, no_shuffle,
+         number("eval-every", &Settings::eval_every, "Score every Nth epoch, and the last"),
+         number("seed", &Settings::seed, "Decides the weights and batches")});
+  } else {
+    add("Algorithm", algorithm_options());
+    add("Rounds",
+        {number("rounds", &Settings::rounds, "Rounds to train; 0 only scores and saves"),
+         count("clients-per-round", &Settings::clients_per_round, "all", "Sampled in each round"),
+         number("eval-every", &Settings::eval_every, "Score every Nth round, and the last"),
+         number("seed", &Settings::seed, "Decides the split, weights and batches")});
+    add("Local training",
+        {number("epochs", &Settings::epochs, "Passes over a client's samples in a round"),
+         batch_size, no_shuffle});
+  }
+  add("Optimiser", optimizer_options(central ? "epoch" : "round"));
   add("Machine",
       {choice("device", &Config::device, {"auto", "cpu", "cuda"}, "Where to compute"),
        choice("precision", &CudaOptions::precision, {"tf32", "fp32"}, "A GPU's matrix products"),
        choice("conv", &CudaOptions::conv_path, {"auto", "handwritten", "cudnn"},
               "A GPU's convolutions"),
-       count("threads", &Settings::threads, "auto", "CPU threads; results do not depend on it"),
-       count("cohort-width", &Settings::cohort_width, "auto", "Clients trained in lockstep")});
+       count("threads", &Settings::threads, "auto", "CPU threads; results do not depend on it")});
+  if (!central)
+    add("Machine",
+        {count("cohort-width", &Settings::cohort_width, "auto", "Clients trained in lockstep")});
   return table;
 }
 
 }  // namespace
 
-const std::vector<Option>& options() {
-  static const std::vector<Option> table = make_options();
-  return table;
+Config usual_config(bool central) {
+  Config config{.central = central};
+  if (central) config.settings.rounds = config.settings.epochs;
+  return config;
 }
 
-const Option& find_option(std::string_view name) {
+const std::vector<Option>& options(bool central) {
+  static const std::array tables{make_options(false), make_options(true)};
+  return tables[central ? 1 : 0];
+}
+
+const Option& find_option(std::string_view name, bool central) {
   Names names{std::string(out_name)};
-  for (const Option& option : options()) {
+  for (const Option& option : options(central)) {
     if (option.name == name) return option;
     names.push_back(option.name);
+  }
+  if (std::ranges::count(options(), name, &Option::name) > 0) {
+    throw InputError(
+        fmt::format("{} is an option of `fedengine run`; `train` has no clients or rounds", name));
   }
   throw InputError(
       fmt::format("unknown option '{}'; did you mean '{}'?", name, nearest_name(name, names)));

@@ -9,23 +9,27 @@
 #include <fedengine/datasets/load.hpp>
 #include <fedengine/engine/device.hpp>
 #include <fedengine/federated/settings.hpp>
+#include <fedengine/nn/models.hpp>
 
 namespace fedengine::cli {
 
 /// Everything that decides one run, at its defaults.
 struct Config {
+  bool central = false;  ///< For `train`, whose epochs are the settings' rounds.
   std::string dataset = "fashion-mnist";
-  datasets::Normalize normalize = datasets::Normalize::symmetric;
+  datasets::LoadOptions load;  ///< Without a way to show progress.
   std::string partition = "iid";
   Index clients = 0;  ///< 0 leaves it to the partition.
   std::string model = "cnn";
-  Index projection = 0;
+  nn::ModelOptions model_options;  ///< Without what the data decides.
   std::string init;
-  std::string optimizer = "sgd";
   federated::Settings settings;  ///< Without initial weights: `init` names their file.
   std::string device = "auto";
   CudaOptions cuda;
 };
+
+/// The defaults of `run`, or of `train`.
+Config usual_config(bool central);
 
 /// One of a Config's members as users name it: --NAME on the command line, NAME in TOML.
 struct Option {
@@ -43,15 +47,17 @@ struct Option {
   std::string algorithm;    ///< The one algorithm that reads it, if it is not for all.
   std::string group;
 
-  bool is_default(const Config& config) const { return get(config) == get(Config()); }
+  bool is_default(const Config& config) const {
+    return get(config) == get(usual_config(config.central));
+  }
 };
 
-/// The options of `run` and `compare`. The command line, its help, config files and reports are all
-/// made from this table.
-const std::vector<Option>& options();
+/// The options of `run` and `compare`, or those of `train`. The command line, its help, config
+/// files and reports are all made from these tables.
+const std::vector<Option>& options(bool central = false);
 
 /// One of options(). Throws InputError, with the nearest name, if there is none.
-const Option& find_option(std::string_view name);
+const Option& find_option(std::string_view name, bool central = false);
 
 /// Where the results go. It is set like an option, but it is no part of a Config.
 inline constexpr std::string_view out_name = "out";

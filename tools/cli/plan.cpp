@@ -99,9 +99,9 @@ std::vector<std::string> values_given(const Option& option, const Given& given, 
   throw InputError(given.origin + error.what());
 }
 
-Plan make_plan(const Request& request, bool lists) {
-  Plan plan{{Config()}};
-  for (const Option& option : options()) {
+Plan make_plan(const Request& request, bool lists, bool central) {
+  Plan plan{{usual_config(central)}};
+  for (const Option& option : options(central)) {
     const auto given = request.find(option.name);
     if (given == request.end()) continue;
     const std::vector<std::string> values = values_given(option, given->second, lists);
@@ -143,8 +143,8 @@ bool Plan::reads(const Option& option) const {
          });
 }
 
-Plan plan_run(const Request& request) { return make_plan(request, false); }
+Plan plan_run(const Request& request, bool central) { return make_plan(request, false, central); }
 
-Plan plan_comparison(const Request& request) { return make_plan(request, true); }
+Plan plan_comparison(const Request& request) { return make_plan(request, true, false); }
 
 }  // namespace fedengine::cli

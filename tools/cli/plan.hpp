@@ -17,6 +17,11 @@ struct Plan {
   std::vector<Config> runs;   ///< Checked as far as is possible without their data.
   std::filesystem::path out;  ///< Empty if none was asked for.
 
+  bool central() const { return runs.front().central; }
+  /// The one that carries it out.
+  const char* command() const {
+    return central() ? "train" : (runs.size() > 1 ? "compare" : "run");
+  }
   /// The different values that `option` takes, in order.
   std::vector<std::string> values_of(const Option& option) const;
   /// False for an algorithm's own option if no run has that algorithm.
@@ -24,7 +29,7 @@ struct Plan {
 };
 
 /// One run. Throws InputError if a value is wrong, or is a list.
-Plan plan_run(const Request& request);
+Plan plan_run(const Request& request, bool central = false);
 
 /// Every combination of the values, which may be arrays or have commas between them. The options
 /// that come last in the table vary fastest.

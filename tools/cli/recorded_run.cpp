@@ -12,8 +12,10 @@
 namespace fedengine::cli {
 namespace {
 
-Plan with_clients(Plan plan, const federated::Federation& federation) {
+// What was left to the data or the optimiser is recorded as it turned out.
+Plan settled(Plan plan, const federated::Federation& federation) {
   plan.runs.front().clients = federation.task().partition.clients();
+  plan.runs.front().settings.lr = federation.settings().rate();
   return plan;
 }
 
@@ -37,7 +39,7 @@ void record_stop(report::RunResult& result, const std::string& stopped, const st
 RecordedRun::RecordedRun(Plan plan, federated::Experiment& experiment, report::RunResult& result)
     : experiment_(experiment),
       result_(result),
-      plan_(with_clients(std::move(plan), experiment.federation())),
+      plan_(settled(std::move(plan), experiment.federation())),
       folder_(claim_folder(plan_)),
       page_(describe(plan_, folder_)),
       metrics_(folder_ / metrics_name),
@@ -52,8 +54,9 @@ void RecordedRun::play(const std::string& title) {
   std::string score;
   StatusLine status;
   const auto show = [&](Index round, double part) {
+    if (round == 0 && part < 1) return status.show(title + "pretraining", 0, "");
     const double done = static_cast<double>(round - 1) + part;
-    status.show(fmt::format("{}round {}/{}", title, round, rounds),
+    status.show(fmt::format("{}{} {}/{}", title, result_.period(), round, rounds),
                 rounds > 0 ? done / static_cast<double>(rounds) : 1, score);
   };
 
@@ -63,13 +66,14 @@ void RecordedRun::play(const std::string& title) {
         show(round, std::min(static_cast<double>(samples) / expected_samples, 0.99));
       });
       const auto held = hold_interrupts();
-      if (metrics.test_accuracy) {
+      if (metrics.test_loss) {
         scored_model_ = model_file(experiment_);
-        score = "accuracy " + report::format_percent(*metrics.test_accuracy);
+        score = metrics.test_accuracy ? "accuracy " + report::format_percent(*metrics.test_accuracy)
+                                      : fmt::format("loss {:.4g}", *metrics.test_loss);
       }
       result_.rounds.push_back(metrics);
       metrics_.append(metrics);
-      if (metrics.samples > 0) expected_samples = static_cast<double>(metrics.samples);
+      if (round > 0) expected_samples = static_cast<double>(metrics.samples);
       show(round, 1);
     }
   } catch (const federated::Diverged& error) {

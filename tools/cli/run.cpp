@@ -1,4 +1,4 @@
-// `run` and `compare`.
+// `run`, `train` and `compare`.
 
 #include <fmt/format.h>
 
@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 using report::RunResult;
 
 void note_unread_options(const Plan& plan, Setup& setup) {
-  for (const Option& option : options()) {
+  for (const Option& option : options(plan.central())) {
     const auto is_default = [&](const Config& config) { return option.is_default(config); };
     if (!plan.reads(option) && !std::ranges::all_of(plan.runs, is_default)) {
       setup.note(fmt::format("Notice: {} is only for --algorithm {}, so it is ignored", option.name,
@@ -63,7 +63,7 @@ int run(const Plan& plan) {
   const auto experiment = setup.experiment(plan.runs.front());
   note_unread_options(plan, setup);
 
-  RunResult result{identities(plan).front()};
+  RunResult result{.identity = identities(plan).front(), .central = plan.central()};
   RecordedRun recorded(plan, *experiment, result);
   setup.say();
   recorded.play("");

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <fedengine/datasets/split.hpp>
+#include <fedengine/federated/central.hpp>
 #include <fedengine/nn/models.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
@@ -26,13 +27,27 @@ datasets::Dataset load_with_progress(const Config& config) {
     status->show("download", total > 0 ? bytes / static_cast<double>(total) : 0,
                  report::format_bytes(bytes));
   };
-  return datasets::load(config.dataset, {.normalize = config.normalize, .progress = show});
+  datasets::LoadOptions options = config.load;
+  options.progress = show;
+  return datasets::load(config.dataset, options);
+}
+
+nn::Architecture architecture_for(const Config& config, const datasets::Dataset& data) {
+  nn::ModelOptions options = config.model_options;
+  if (data.text != nullptr) {
+    options.vocabulary = std::ssize(data.text->vocabulary);
+    options.next_token = data.text->next_token;
+  } else if (data.inputs.dtype() == DType::uint8) {
+    options.low = data.scaling.shift;
+    options.high = data.scaling.shift + 255 * data.scaling.scale;
+  }
+  return nn::make_architecture(config.model, data.sample_shape, data.classes, options);
 }
 
 }  // namespace
 
 const datasets::Dataset& Setup::dataset(const Config& config) {
-  const std::pair key(config.dataset, config.normalize);
+  const std::pair key(config.dataset, config.load.normalize);
   if (!datasets_.contains(key)) datasets_.emplace(key, load_with_progress(config));
   return datasets_.at(key);
 }
@@ -41,6 +56,11 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config) {
   // A missing GPU is refused before a download.
   choose_device(config.device, config.cuda);
   const datasets::Dataset& data = dataset(config);
+  if (config.central) {
+    note(fmt::format("Data: {}; {} training samples, {} test samples, {} classes", data.name,
+                     data.train_size, data.size() - data.train_size, data.classes));
+    return experiment(config, data, {});
+  }
   datasets::Partition partition = datasets::split(data, config.partition, config.clients,
                                                   Random(config.settings.seed).fork("partition"));
   note(fmt::format("Data: {}; {} training samples among {} clients, {} test samples, {} classes",
@@ -62,14 +82,18 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
   const auto [device, reason] = choose_device(config.device, config.cuda);
   note(fmt::format("Device: {}; {}", device.description(), reason));
 
-  nn::Architecture architecture =
-      nn::make_architecture(config.model, data.sample_shape, data.classes, config.projection);
+  nn::Architecture architecture = architecture_for(config, data);
   federated::Settings settings = config.settings;
   if (!config.init.empty()) settings.initial_weights = load_weights(config.init, architecture);
 
-  auto made = std::make_unique<federated::Experiment>(
-      std::move(settings),
-      federated::Task{std::move(data), std::move(partition), std::move(architecture)}, device);
+  auto made =
+      config.central
+          ? federated::central_training(std::move(settings), std::move(data),
+                                        std::move(architecture), device)
+          : std::make_unique<federated::Experiment>(
+                std::move(settings),
+                federated::Task{std::move(data), std::move(partition), std::move(architecture)},
+                device);
   for (const std::string& notice : made->notices()) note("Notice: " + notice);
   return made;
 }

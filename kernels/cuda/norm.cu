@@ -1,0 +1,7 @@
+#include <fedengine/kernels/cuda/launch.cuh>
+
+namespace fedengine::kernels::cuda {
+
+void provide_norm(Backend& /*backend*/, Context& /*context*/) {}
+
+}  // namespace fedengine::kernels::cuda

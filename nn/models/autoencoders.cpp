@@ -1,0 +1,7 @@
+#include <fedengine/nn/models/family.hpp>
+
+namespace fedengine::nn {
+
+ModelFamily autoencoders() { return {}; }
+
+}  // namespace fedengine::nn

@@ -1,0 +1,7 @@
+#include <fedengine/nn/models/family.hpp>
+
+namespace fedengine::nn {
+
+ModelFamily belief_networks() { return {}; }
+
+}  // namespace fedengine::nn

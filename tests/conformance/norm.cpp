@@ -1,0 +1,7 @@
+#include <fedengine/tests/conformance/suite.hpp>
+
+namespace fedengine::conformance {
+
+void add_norm(kernels::Backend& /*reference*/, Cases& /*cases*/) {}
+
+}  // namespace fedengine::conformance
