@@ -7,5 +7,6 @@
 #include <fedengine/engine/ops/linear.hpp>
 #include <fedengine/engine/ops/loss.hpp>
 #include <fedengine/engine/ops/matmul.hpp>
+#include <fedengine/engine/ops/noise.hpp>
 #include <fedengine/engine/ops/pool.hpp>
 #include <fedengine/engine/ops/reduce.hpp>

@@ -42,13 +42,53 @@ FEDENGINE_PORTABLE float unit_float(std::uint32_t bits) {
   return static_cast<float>(static_cast<std::int32_t>(bits >> 8)) * 0x1p-24F;
 }
 
-/// y = x * (kept ? 1 / (1 - probability) : 0), for x and y of [clients, size]. Client k keeps its
-/// element i if unit_float(philox(keys[k], i / 4, stream)[i % 4]) >= probability. The same call
-/// on a gradient is the backward pass.
+/// Uniform on (0, 1], with steps of 2^-31 near zero, where a logarithm needs them.
+FEDENGINE_PORTABLE float positive_unit_float(std::uint32_t bits) {
+  return (static_cast<float>(static_cast<std::int32_t>(bits >> 1)) + 0.5F) * 0x1p-31F;
+}
+
+/// Uniform on [-pi, pi).
+FEDENGINE_PORTABLE float angle_of(std::uint32_t bits) {
+  return (unit_float(bits) - 0.5F) * 6.283185307F;
+}
+
+// The kernels below take x and y of [clients, size]. The random bits of client k's element i are
+// philox(keys[k], i / 4, stream)[i % 4].
+
+/// y = x * (kept ? 1 / (1 - probability) : 0), where those with unit_float(bits) >= probability are
+/// kept. The same call on a gradient is the backward pass.
 struct Dropout {
   static constexpr std::string_view name = "dropout";
   Index clients, size;
   float probability;  ///< In [0, 1).
+  const std::uint64_t* keys;
+  std::uint64_t stream;
+  const float* x;
+  float* y;
+};
+
+/// y = unit_float(bits) < x ? 1 : 0.
+struct Bernoulli {
+  static constexpr std::string_view name = "bernoulli";
+  Index clients, size;
+  const std::uint64_t* keys;
+  std::uint64_t stream;
+  const float* x;
+  float* y;
+
+  FEDENGINE_PORTABLE static float sample(float probability, std::uint32_t bits) {
+    const float u = unit_float(bits);
+    return u < probability ? 1.0F : (u >= probability ? 0.0F : probability);
+  }
+};
+
+/// y = x + scale * z, for standard normal z, by Box and Muller's method. Elements 2j and 2j + 1 get
+/// the cosine and the sine of angle_of(the second's bits), times the radius
+/// sqrt(-2 ln positive_unit_float(the first's bits)), which reaches 6.66.
+struct AddNoise {
+  static constexpr std::string_view name = "add_noise";
+  Index clients, size;
+  float scale;
   const std::uint64_t* keys;
   std::uint64_t stream;
   const float* x;

@@ -126,6 +126,9 @@ void add_tensor_gradients(const GradientCases& add) {
   add("log", {{17}}, [](In x) { return log(x[0]); }, Domain::positive);
   add("sqrt", {{17}}, [](In x) { return sqrt(x[0]); }, Domain::positive);
   add("relu", {{17}}, [](In x) { return relu(x[0]); }, Domain::piecewise);
+  add("sigmoid", {{17}}, [](In x) { return sigmoid(2 * x[0]); });
+  add("tanh", {{17}}, [](In x) { return tanh(x[0]); });
+  add("clamp", {{17}}, [](In x) { return clamp(x[0], -0.3F, 0.6F); }, Domain::piecewise);
   add("softplus", {{17}}, [](In x) { return softplus(x[0]); });
 
   add("reshape", {{2, 3, 4}}, [](In x) { return x[0].transpose(0, 2).reshape({6, -1}); });
@@ -173,6 +176,12 @@ void add_layer_gradients(const GradientCases& add) {
       Domain::piecewise);
   add("dropout", {{4, 3, 2, 2}},
       [](In x) { return dropout(x[0], 0.5F, keys(0, 2, x[0].device())); });
+  add("add_noise", {{4, 3, 2, 2}},
+      [](In x) { return x[0] * add_noise(x[0], 0.25F, keys(0, 2, x[0].device())); });
+  add("bernoulli as a gate", {{4, 5}}, [](In x) {
+    const Device device = x[0].device();
+    return x[0] * bernoulli(Tensor::full({4, 5}, 0.5F, device), keys(0, 2, device));
+  });
   add("cross_entropy", {{4, 5}},
       [](In x) { return cross_entropy(x[0], integers({0, 4, 2, 2}, x[0].device())); });
   add("cross_entropy_rows", {{3, 5}},
