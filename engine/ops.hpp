@@ -1,6 +1,7 @@
 #pragma once
 
 // Every differentiable op.
+#include <fedengine/engine/ops/concatenate.hpp>
 #include <fedengine/engine/ops/conv.hpp>
 #include <fedengine/engine/ops/dropout.hpp>
 #include <fedengine/engine/ops/elementwise.hpp>

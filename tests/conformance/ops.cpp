@@ -135,6 +135,10 @@ void add_tensor_gradients(const GradientCases& add) {
   add("permute", {{2, 3, 4}}, [](In x) { return x[0].permute({1, 2, 0}); });
   add("narrow", {{3, 5}}, [](In x) { return x[0].narrow(1, 1, 3); });
   add("select", {{2, 3, 4}}, [](In x) { return x[0].select(1, 2); });
+  add("concatenate", {{2, 1, 3}, {2, 17, 3}},
+      [](In x) { return concatenate({x[0], x[1], x[0]}, -2); });
+  add("concatenate a transpose", {{5, 3}, {3, 2}},
+      [](In x) { return concatenate({x[0].transpose(0, 1), x[1]}, 1); });
   add("expand", {{3, 1}}, [](In x) { return x[0].expand({2, 3, 4}); });
   add("copies", {{2, 3, 2, 2}}, [](In x) { return x[0].channels_last().clone().contiguous(); });
 
@@ -248,6 +252,8 @@ void add_cohorts(Cases& cases) {
     add("linear", {{37}, {10, 37}, {10}}, [](In x) { return linear(x[0], x[1], x[2]); });
     add("linear and relu", {{17}, {33, 17}, {33}},
         [](In x) { return linear(x[0], x[1], x[2], true); });
+    add("linear and concatenate", {{7}, {5, 7}, {5}},
+        [](In x) { return concatenate({x[0], tanh(linear(x[0], x[1], x[2]))}, 1); });
     add("conv2d and max_pool2d", {{3, 7, 6}, {5, 3, 3, 3}, {5}},
         [](In x) { return max_pool2d(conv2d(x[0], x[1], x[2], {2, 1}), 2, 1); });
     add("conv2d, relu and pool", {{2, 9, 8}, {6, 2, 5, 5}, {6}},
