@@ -1,1 +1,1 @@
-fedengine_test(nn fedengine::nn)
+fedengine_test(nn fedengine::nn fedengine::optim)
