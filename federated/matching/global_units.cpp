@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include <fedengine/engine/ops/linear.hpp>
 #include <fedengine/engine/ops/reduce.hpp>
@@ -23,7 +24,8 @@ struct Gain {
     const double s = prior.sigma;
     const double pull = prior.bias / prior.sigma0;
     const double precision = 1 / prior.sigma0 + static_cast<double>(members) / s;
-    const double squared_t = pull * pull + 2 * pull * bias_sum / s + squared_sum / (s * s);
+    const double squared_t = static_cast<double>(prior.biases) * pull * pull +
+                             2 * pull * bias_sum / s + squared_sum / (s * s);
     scale = 1 / (s * s * (precision + 1 / s));
     constant = -squared_t / (s * precision * (precision + 1 / s));
   }
@@ -44,12 +46,12 @@ UnitScores GlobalUnits::scores(const Tensor& units) const {
   std::vector<Gain> joining;
   for (Index i = 0; i < existing; ++i) {
     const auto popularity = static_cast<double>(std::min(counts_[i], most_popular));
-    joining.emplace_back(prior_, counts_[i], squared_norms_[i], sum(i)[size_ - 1]).constant +=
+    joining.emplace_back(prior_, counts_[i], squared_norms_[i], sum_of_biases(sum(i))).constant +=
         std::log(popularity / (clients - popularity));
   }
   const Gain founding(prior_, 0, 0, 0);
   const auto novelty = [&](Index q) {
-    return 2 * std::log(prior_.gamma / (clients * static_cast<double>(q)));
+    return 2 * (std::log(prior_.gamma) - std::log(clients * static_cast<double>(q)));
   };
 
   const std::vector<float> squares = sum_of_squares(units, 1).to_vector();
@@ -59,7 +61,7 @@ UnitScores GlobalUnits::scores(const Tensor& units) const {
   // The most that any row prefers founding to its worst existing unit, before the cost of novelty.
   double temptation = -std::numeric_limits<double>::infinity();
   for (Index row = 0; row < rows; ++row) {
-    const double bias = units.data()[(row + 1) * size_ - 1];
+    const double bias = sum_of_biases(units.data() + row * size_);
     own[row] = squares[row] + 2 * prior_.sigma / prior_.sigma0 * prior_.bias * bias;
     double worst = std::numeric_limits<double>::infinity();
     for (Index i = 0; i < existing; ++i) {
@@ -123,9 +125,15 @@ Tensor GlobalUnits::means(bool shrunken) const {
     const std::span mean(means.data() + unit * size_, size_);
     std::transform(sum(unit), sum(unit + 1), mean.begin(),
                    [&](float total) { return static_cast<float>(total / members); });
-    mean.back() += static_cast<float>(extra * prior_.bias / members);
+    for (float& bias : mean.last(prior_.biases)) {
+      bias += static_cast<float>(extra * prior_.bias / members);
+    }
   }
   return means;
+}
+
+double GlobalUnits::sum_of_biases(const float* unit) const {
+  return std::accumulate(unit + size_ - prior_.biases, unit + size_, 0.0);
 }
 
 void GlobalUnits::accumulate(const Tensor& units, const UnitMap& map, int sign) {

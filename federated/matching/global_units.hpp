@@ -1,22 +1,19 @@
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
-#include <fedengine/engine/tensor.hpp>
+#include <fedengine/federated/matching/surgery.hpp>
 
 namespace fedengine::federated {
 
-/// For each of a client's units, the global unit that it is a member of. No two share one.
-using UnitMap = std::vector<std::int32_t>;
-
 /// The Beta-Bernoulli model of a layer (Yurochkin et al., 2019). A unit is a vector of weights with
-/// its bias last. Global units are drawn around a mean m0, and clients hold noisy copies of some.
+/// its biases last. Global units are drawn around a mean m0, and clients hold noisy copies of some.
 struct UnitPrior {
   double gamma = 7;   ///< How readily a new global unit is founded.
   double sigma = 1;   ///< s: the variance of a copy around its global unit.
   double sigma0 = 1;  ///< s0: the variance of a global unit around m0.
-  double bias = 0.1;  ///< The last entry of m0. The others are zero.
+  double bias = 0.1;  ///< The last `biases` entries of m0. The others are zero.
+  Index biases = 1;
 };
 
 /// Past this many global units, a client may found only one more, or as many as it needs to fit.
@@ -59,6 +56,7 @@ class GlobalUnits {
 
  private:
   float* sum(Index unit) const { return sums_.data() + unit * size_; }
+  double sum_of_biases(const float* unit) const;
   void accumulate(const Tensor& units, const UnitMap& map, int sign);
 
   UnitPrior prior_;

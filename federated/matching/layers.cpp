@@ -1,56 +1,138 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/federated/matching/layers.hpp>
+#include <fedengine/federated/matching/surgery.hpp>
 #include <fedengine/federated/model.hpp>
 
 namespace fedengine::federated {
 namespace {
 
-void check_axis(const Layout& layout, const nn::UnitAxis& along, Index units) {
+using Kind = nn::PermutationGroup::Kind;
+
+// A producer's axis holds the units and nothing else.
+void check_axis(const Layout& layout, const nn::UnitAxis& along, Index units, bool is_producer) {
   const Shape& shape = layout.slot(along.tensor).shape;
-  if (along.axis < 0 || along.axis >= shape.rank() || shape[along.axis] != units * along.block) {
+  const Index length = along.axis >= 0 && along.axis < shape.rank() ? shape[along.axis] : 0;
+  const Index used = along.copies * units * along.block;
+  if (along.block < 1 || along.copies < 1 || along.first < 0 || along.first + used > length ||
+      (is_producer && used != length)) {
     throw InputError(fmt::format("axis {} of '{}', which is {}, is not {} units of {}", along.axis,
-                                 along.tensor, shape.str(), units, along.block));
+                                 along.tensor, shape.str(), units, along.copies * along.block));
   }
 }
 
-Layers find_layers(nn::Network& model, const nn::Widths& widths, Index classes) {
-  const Layout& layout = model.parameters().layout();
-  Layers layers{model.permutation_groups()};
-  if (!std::ranges::equal(layers.hidden, widths, {}, &nn::PermutationGroup::units)) {
-    throw InputError("its permutation_groups() must describe each of its hidden widths in turn");
+void check_group(const nn::PermutationGroup& group, const Layout& layout, bool classifies) {
+  if (group.producers.empty() || (classifies && group.consumers.empty())) {
+    throw InputError("a permutation group has no producer or no consumer");
   }
-
-  std::set<std::string> produced;
-  for (const nn::PermutationGroup& group : layers.hidden) {
-    if (group.producers.empty() || group.consumers.empty()) {
-      throw InputError("a permutation group has no producer or no consumer");
-    }
-    for (const auto* axes : {&group.producers, &group.consumers}) {
-      for (const nn::UnitAxis& along : *axes) {
-        check_axis(layout, along, group.units);
-        if (produced.contains(along.tensor)) {
-          throw InputError(fmt::format("'{}' is shared or recurrent", along.tensor));
-        }
-        if (axes == &group.producers) produced.insert(along.tensor);
+  if (group.parts < 1 || group.units % group.parts != 0 ||
+      (group.parts > 1 && group.kind != Kind::fixed)) {
+    throw InputError(
+        fmt::format("a group in {} parts must be fixed, and they must divide its {} "
+                    "units",
+                    group.parts, group.units));
+  }
+  // Only a recurrent layer's followers may have the units along two axes.
+  std::set<std::pair<std::string, int>> seen;
+  for (const auto* axes : {&group.producers, &group.consumers, &group.followers}) {
+    for (const nn::UnitAxis& along : *axes) {
+      check_axis(layout, along, group.units, axes == &group.producers);
+      const bool recurs = axes == &group.followers && group.kind == Kind::recurrent;
+      if (!seen.emplace(along.tensor, recurs ? along.axis : 0).second) {
+        throw InputError(fmt::format("'{}' is shared or recurrent", along.tensor));
       }
     }
   }
+}
 
-  std::set<int> ranks;
-  for (const Slot& slot : layout.slots()) {
-    if (produced.contains(slot.name)) continue;
-    const int rank = slot.shape.rank();
-    if (rank < 1 || rank > 2 || slot.shape[0] != classes || !ranks.insert(rank).second) {
-      throw InputError(
-          fmt::format("'{}' is in neither a permutation group nor the output layer", slot.name));
-    }
-    layers.output.push_back(slot.name);
+std::vector<Stage> stages_of(const std::vector<nn::PermutationGroup>& groups) {
+  std::vector<Stage> stages;
+  for (Index index = 0; const nn::PermutationGroup& group : groups) {
+    auto stage = std::ranges::find_if(stages, [&](const Stage& earlier) {
+      const nn::PermutationGroup& first = groups[earlier.groups.front()];
+      return group.kind == Kind::fixed && first.kind == Kind::fixed && first.stage == group.stage;
+    });
+    if (stage == stages.end()) stage = stages.insert(stage, {group.kind});
+    stage->groups.push_back(index++);
   }
+  return stages;
+}
+
+// A tensor is frozen with the last stage that moves it, unless it only reads that stage's units.
+void assign_tensors(Layers& layers, const Layout& layout) {
+  std::map<std::string, const Stage*> last;
+  for (const Stage& stage : layers.stages) {
+    for (const Index group : stage.groups) {
+      for (const nn::UnitAxis& along : axes_of(layers.groups[group])) last[along.tensor] = &stage;
+    }
+  }
+  std::set<std::string> assigned;
+  for (Stage& stage : layers.stages) {
+    for (const Index index : stage.groups) {
+      const nn::PermutationGroup& group = layers.groups[index];
+      for (const nn::UnitAxis& along : group.producers) {
+        if (last.at(along.tensor) != &stage || !assigned.insert(along.tensor).second) {
+          throw InputError(fmt::format("'{}' is shared or recurrent", along.tensor));
+        }
+        stage.tensors.push_back(along.tensor);
+      }
+    }
+    for (const Index index : stage.groups) {
+      for (const nn::UnitAxis& along : layers.groups[index].followers) {
+        if (last.at(along.tensor) != &stage || layout.slot(along.tensor).statistic) continue;
+        if (assigned.insert(along.tensor).second) stage.tensors.push_back(along.tensor);
+      }
+    }
+  }
+  for (const Slot& slot : layout.slots()) {
+    if (assigned.contains(slot.name)) continue;
+    (slot.statistic ? layers.statistics : layers.others).push_back(slot.name);
+  }
+}
+
+// Names and shapes cannot tell a classifier's output layer from a decoder that only pretraining
+// uses, but the tape can: with all else frozen, it shows which half of the model reads a tensor.
+void find_output(Layers& layers, nn::Network& model, const datasets::Dataset& data) {
+  Parameters& parameters = model.parameters();
+  const Tensor x = data.gather(Tensor::zeros({1}, {}, DType::int32));
+  model.eval();
+  for (const std::string& name : std::exchange(layers.others, {})) {
+    std::vector<std::string> frozen;
+    for (const Slot& slot : parameters.layout().slots()) {
+      if (slot.name != name) frozen.push_back(slot.name);
+    }
+    parameters.freeze(frozen);
+    const Tensor features = model.features(x);
+    const bool is_read = model.head(features).requires_grad();
+    const Shape& shape = parameters.layout().slot(name).shape;
+    if (features.requires_grad() || (is_read && (shape.rank() < 1 || shape[0] != data.classes))) {
+      throw InputError(
+          fmt::format("'{}' is in neither a permutation group nor the output layer", name));
+    }
+    (is_read ? layers.output : layers.others).push_back(name);
+  }
+}
+
+Layers find_layers(nn::Network& model, const Task& task) {
+  const Layout& layout = model.parameters().layout();
+  Layers layers{.groups = model.permutation_groups(),
+                .numbers = layout.numel(),
+                .pretrained = model.pretrained_layers() > 0};
+  if (!std::ranges::equal(layers.groups, task.architecture.widths, {},
+                          &nn::PermutationGroup::units)) {
+    throw InputError("its permutation_groups() must describe each of its hidden widths in turn");
+  }
+  for (const nn::PermutationGroup& group : layers.groups) {
+    check_group(group, layout, model.classifies());
+  }
+  layers.stages = stages_of(layers.groups);
+  assign_tensors(layers, layout);
+  if (model.classifies()) find_output(layers, model, task.data);
   return layers;
 }
 
@@ -60,7 +142,7 @@ Layers layers_of(const Task& task) {
   const nn::Architecture& architecture = task.architecture;
   const auto model = build(architecture, architecture.widths);
   try {
-    return find_layers(*model, architecture.widths, task.data.classes);
+    return find_layers(*model, task);
   } catch (const InputError& error) {
     throw InputError(
         fmt::format("FedMA cannot match model '{}': {}", architecture.name, error.what()));

@@ -7,10 +7,23 @@
 
 namespace fedengine::federated {
 
-/// A model as matching sees it: hidden layers that each feed only later ones, then an output layer.
+/// What FedMA merges and freezes in one go: one group, or the fixed groups of one stage number.
+struct Stage {
+  nn::PermutationGroup::Kind kind;
+  std::vector<Index> groups;  ///< By their place in the model's list.
+  /// Their producers, and their learned followers that no later stage moves.
+  std::vector<std::string> tensors;
+};
+
+/// A model as matching sees it: stages that each feed only later ones, and what is left after them.
 struct Layers {
-  std::vector<nn::PermutationGroup> hidden;
-  std::vector<std::string> output;  ///< Its weight and any bias, with a row for each class.
+  std::vector<nn::PermutationGroup> groups;  ///< At the architecture's own widths.
+  std::vector<Stage> stages;
+  std::vector<std::string> output;  ///< A classifier's last weight and bias, with a row a class.
+  std::vector<std::string> others;  ///< The other learned tensors, such as a decoder's.
+  std::vector<std::string> statistics;
+  Index numbers = 0;        ///< The model's size.
+  bool pretrained = false;  ///< Some layers are trained before round 1.
 };
 
 /// Throws InputError, with the cause, if the task's model is not of that form.

@@ -1,20 +1,67 @@
+#include <algorithm>
+#include <numeric>
+
 #include <fedengine/federated/matching/surgery.hpp>
 
 namespace fedengine::federated {
 namespace {
 
-// A view [units, block, the other axes...].
-Tensor by_unit(const Tensor& tensor, const nn::UnitAxis& along) {
-  const Index stride = tensor.strides()[along.axis];
-  const Index units = tensor.size(along.axis) / along.block;
-  return tensor.alias(Shape{units, along.block} + tensor.shape().without(along.axis),
-                      Shape{along.block * stride, stride} + tensor.strides().without(along.axis));
+constexpr std::int32_t nothing = -1;
+
+// A tensor whose element j along `axis` is the original's sources[j], or zero for `nothing`.
+Tensor take(const Tensor& tensor, int axis, const std::vector<Index>& sources) {
+  Shape shape = tensor.shape();
+  const Index length = std::exchange(shape[axis], std::ssize(sources));
+  const Tensor dense = tensor.with_strides(dense_strides(tensor.shape(), tensor.strides()));
+  Tensor taken = Tensor::empty(shape, dense_strides(shape, tensor.strides()), Device::cpu());
+
+  // In memory both are [outer, axis, inner].
+  const Index inner = taken.strides()[axis];
+  const float* from = dense.data();
+  float* to = taken.data();
+  for (const float* const end = to + taken.numel(); to != end; from += length * inner) {
+    for (const Index source : sources) {
+      if (inner == 1) {
+        *to++ = source == nothing ? 0 : from[source];
+      } else {
+        to = source == nothing ? std::fill_n(to, inner, 0.0F)
+                               : std::copy_n(from + source * inner, inner, to);
+      }
+    }
+  }
+  return taken;
 }
 
-Tensor zeros_with_units(const Tensor& like, const nn::UnitAxis& along, Index units) {
-  Shape shape = like.shape();
-  shape[along.axis] = units * along.block;
-  return Tensor::zeros(shape, like.device());
+// Replaces the group's `units` by those that `sources` names.
+void rearrange(NamedTensors& tensors, const nn::PermutationGroup& group, Index units,
+               const UnitMap& sources) {
+  for (const nn::UnitAxis& along : axes_of(group)) {
+    const auto found = tensors.find(along.tensor);
+    if (found == tensors.end()) continue;
+    Tensor& tensor = found->second;
+    std::vector<Index> elements(along.first);
+    std::iota(elements.begin(), elements.end(), 0);
+    for (Index copy = 0; copy < along.copies; ++copy) {
+      for (const Index unit : sources) {
+        const Index start = along.first + (copy * units + unit) * along.block;
+        for (Index i = 0; i < along.block; ++i) {
+          elements.push_back(unit == nothing ? nothing : start + i);
+        }
+      }
+    }
+    const Index end = along.first + along.copies * units * along.block;
+    for (Index i = end; i < tensor.size(along.axis); ++i) elements.push_back(i);
+    tensor = take(tensor, along.axis, elements);
+  }
+}
+
+// A view [units, copies, block, the other axes...] of a producer.
+Tensor by_unit(const Tensor& tensor, const nn::UnitAxis& along) {
+  const Index stride = tensor.strides()[along.axis];
+  const Index run = tensor.size(along.axis) / along.copies;
+  return tensor.alias(
+      Shape{run / along.block, along.copies, along.block} + tensor.shape().without(along.axis),
+      Shape{along.block * stride, run * stride, stride} + tensor.strides().without(along.axis));
 }
 
 // Calls `copy` on each producer, by unit, and on a view of its columns of `units` in that shape.
@@ -33,36 +80,49 @@ void pair_up(const NamedTensors& tensors, const nn::PermutationGroup& group, con
 
 }  // namespace
 
-Tensor gather_units(const Tensor& tensor, const nn::UnitAxis& axis,
-                    std::span<const std::int32_t> map) {
-  Tensor gathered = zeros_with_units(tensor, axis, std::ssize(map));
-  const Tensor from = by_unit(tensor, axis);
-  const Tensor to = by_unit(gathered, axis);
-  for (Index u = 0; u < std::ssize(map); ++u) to.select(0, u).copy_from(from.select(0, map[u]));
-  return gathered;
+UnitMap identity_map(Index units) {
+  UnitMap map(units);
+  std::iota(map.begin(), map.end(), 0);
+  return map;
 }
 
-Tensor scatter_units(const Tensor& tensor, const nn::UnitAxis& axis,
-                     std::span<const std::int32_t> map, Index width) {
-  Tensor scattered = zeros_with_units(tensor, axis, width);
-  const Tensor from = by_unit(tensor, axis);
-  const Tensor to = by_unit(scattered, axis);
-  for (Index u = 0; u < std::ssize(map); ++u) to.select(0, map[u]).copy_from(from.select(0, u));
-  return scattered;
+std::vector<nn::UnitAxis> axes_of(const nn::PermutationGroup& group) {
+  std::vector<nn::UnitAxis> axes = group.producers;
+  axes.insert(axes.end(), group.followers.begin(), group.followers.end());
+  axes.insert(axes.end(), group.consumers.begin(), group.consumers.end());
+  return axes;
+}
+
+void scatter_units(NamedTensors& tensors, const nn::PermutationGroup& group, const UnitMap& map,
+                   Index width) {
+  if (map == identity_map(width)) return;
+  UnitMap sources(width, nothing);
+  for (std::int32_t unit = 0; const std::int32_t place : map) sources[place] = unit++;
+  rearrange(tensors, group, std::ssize(map), sources);
+}
+
+void gather_units(NamedTensors& tensors, const nn::PermutationGroup& group, const UnitMap& map,
+                  Index width) {
+  rearrange(tensors, group, width, map);
 }
 
 Tensor read_units(const NamedTensors& tensors, const nn::PermutationGroup& group) {
   Index numbers = 0;
   for (const nn::UnitAxis& along : group.producers) numbers += tensors.at(along.tensor).numel();
   const nn::UnitAxis& first = group.producers.front();
-  const Tensor producer = by_unit(tensors.at(first.tensor), first);
-  Tensor units = Tensor::empty({producer.size(0), numbers / producer.size(0)}, producer.device());
+  const Index count = by_unit(tensors.at(first.tensor), first).size(0);
+  Tensor units = Tensor::empty({count, numbers / count});
   pair_up(tensors, group, units, [](const Tensor& from, const Tensor& to) { to.copy_from(from); });
   return units;
 }
 
-void write_units(const NamedTensors& tensors, const nn::PermutationGroup& group,
-                 const Tensor& units) {
+void write_units(NamedTensors& tensors, const nn::PermutationGroup& group, const Tensor& units) {
+  for (const nn::UnitAxis& along : group.producers) {
+    Tensor& producer = tensors.at(along.tensor);
+    Shape shape = producer.shape();
+    shape[along.axis] = along.copies * units.size(0) * along.block;
+    producer = Tensor::empty(shape);
+  }
   pair_up(tensors, group, units.contiguous(),
           [](const Tensor& to, const Tensor& from) { to.copy_from(from); });
 }

@@ -1,26 +1,36 @@
 #pragma once
 
-#include <span>
+#include <cstdint>
 #include <vector>
 
 #include <fedengine/nn/network.hpp>
 
-// Moving hidden units about in a model's tensors, as its permutation groups describe them.
+// Moving hidden units about in a model's tensors, as its permutation groups describe them. The
+// tensors are on the host. Those that change are replaced by new ones, laid out as they were.
 namespace fedengine::federated {
 
-/// A copy of `tensor` whose unit u along `axis` is the original's unit map[u].
-Tensor gather_units(const Tensor& tensor, const nn::UnitAxis& axis,
-                    std::span<const std::int32_t> map);
+/// For each of a client's units, the global unit that it is a member of. No two share one.
+using UnitMap = std::vector<std::int32_t>;
 
-/// A copy of `tensor` with `width` units along `axis`. Unit u moves to map[u]; the rest are zero.
-Tensor scatter_units(const Tensor& tensor, const nn::UnitAxis& axis,
-                     std::span<const std::int32_t> map, Index width);
+/// The map that leaves this many units where they are.
+UnitMap identity_map(Index units);
+
+/// Its producers, followers and consumers.
+std::vector<nn::UnitAxis> axes_of(const nn::PermutationGroup& group);
+
+/// Gives the group `width` units, in those of its tensors that are in `tensors`. Unit u moves to
+/// map[u], and the rest are zero.
+void scatter_units(NamedTensors& tensors, const nn::PermutationGroup& group, const UnitMap& map,
+                   Index width);
+
+/// The reverse: of `width` units, map[u] becomes unit u, and the rest are dropped.
+void gather_units(NamedTensors& tensors, const nn::PermutationGroup& group, const UnitMap& map,
+                  Index width);
 
 /// [units, size]: a row for each of the group's units, with its part of each producer in turn.
 Tensor read_units(const NamedTensors& tensors, const nn::PermutationGroup& group);
 
-/// The reverse: writes such rows into the producers, which must have as many units.
-void write_units(const NamedTensors& tensors, const nn::PermutationGroup& group,
-                 const Tensor& units);
+/// The reverse: replaces the producers by ones with as many units as `units` has rows.
+void write_units(NamedTensors& tensors, const nn::PermutationGroup& group, const Tensor& units);
 
 }  // namespace fedengine::federated

@@ -1,5 +1,5 @@
-// Whole passes of FedMA. Its parts are in matching_test.cpp, and PyTorch's passes in
-// oracle_test.cpp.
+// Whole passes of FedMA on chains. Other models are in fedma_models_test.cpp, its parts in
+// matching_test.cpp, and PyTorch's passes in oracle_test.cpp.
 
 #include <set>
 
@@ -200,10 +200,8 @@ TEST_CASE("FedMA's clients cut out their own units, or those of one who took par
       for (Index row = 0; row < 3; ++row) {
         const auto map = state.at("maps.0").select(0, row).to_vector<std::int32_t>();
         NamedTensors slice = global;
-        for (const nn::UnitAxis& axis :
-             {nn::UnitAxis{"fc1.weight"}, {"fc1.bias"}, {"fc2.weight", 1}}) {
-          slice[axis.tensor] = gather_units(global.at(axis.tensor), axis, map);
-        }
+        gather_units(slice, {5, {{"fc1.weight"}, {"fc1.bias"}}, {{"fc2.weight", 1}}}, map,
+                     global.at("fc1.bias").numel());
         if (distance(slice, steps[k].weights) == 0) sources.push_back(matched[row]);
       }
       const bool took_part = std::ranges::count(matched, round.participants()[k]) > 0;
@@ -274,12 +272,16 @@ TEST_CASE("FedMA refuses a model that it cannot match") {
   refuses(edited([](Groups& groups) { groups[0].producers.pop_back(); }), "fc1.bias");
   refuses(edited([](Groups& groups) { groups[1].consumers.push_back({"fc2.weight", 1}); }),
           "recurrent");
+  refuses(edited([](Groups& groups) { groups[1].consumers.push_back({"fc1.weight", 0}); }),
+          "recurrent");
+  refuses(edited([](Groups& groups) { groups[0].consumers[0].first = 1; }), "fc2.weight");
+  refuses(edited([](Groups& groups) { groups[0].parts = 2; }), "2 parts");
 
   // Hidden layers that are not declared at all must not be averaged as if they were the output.
   Task undeclared = Wrapped::around(dense_task("mlp:4"), [](Groups& groups) { groups.clear(); });
   undeclared.architecture = {
       "mine", {}, [inner = undeclared.architecture.build](const auto&) { return inner({4}); }};
-  refuses(undeclared, "fc2.weight");
+  refuses(undeclared, "fc1.weight");
 }
 
 }  // namespace

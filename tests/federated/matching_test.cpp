@@ -145,7 +145,7 @@ class PlainMatcher {
     const Index size = clients_[k].size(1);
     double gain = 0;
     for (Index i = 0; i < size; ++i) {
-      double t = i == size - 1 ? prior_.bias / prior_.sigma0 : 0;
+      double t = i >= size - prior_.biases ? prior_.bias / prior_.sigma0 : 0;
       for (const auto& [j, v] : members) t += clients_[j].data()[v * size + i] / s;
       const double with_x = t + clients_[k].data()[u * size + i] / s;
       gain += with_x * with_x / (p + 1 / s) - t * t / p;
@@ -173,7 +173,8 @@ UnitPrior random_prior(Random& random) {
   return {.gamma = std::exp(random.uniform(-2, 4)),
           .sigma = std::exp(random.uniform(-1, 1)),
           .sigma0 = std::exp(random.uniform(-1, 1)),
-          .bias = random.uniform(-1, 1)};
+          .bias = random.uniform(-1, 1),
+          .biases = random.below(5)};
 }
 
 TEST_CASE("The matcher's scores are the formula's, and those left out do not matter") {
@@ -234,7 +235,8 @@ TEST_CASE("The matcher groups units as the plain algorithm does") {
 
     const Tensor means = global.means(/*shrunken=*/false);
     const Tensor shrunken = global.means(/*shrunken=*/true);
-    const Tensor m0 = Tensor::from<float>({0, 0, 0, 0, static_cast<float>(prior.bias)}, {5});
+    const Tensor m0 = Tensor::zeros({5});
+    std::fill_n(m0.data() + 5 - prior.biases, prior.biases, static_cast<float>(prior.bias));
     const auto s = static_cast<float>(prior.sigma);
     const auto s0 = static_cast<float>(prior.sigma0);
     for (Index i = 0; i < global.width(); ++i) {
@@ -313,41 +315,10 @@ TEST_CASE("The matcher refuses units that do not fit") {
                     ContainsSubstring("NaN"));
 }
 
-TEST_CASE("Permuting or scattering a group's units leaves the model's outputs alone") {
-  const std::string name = GENERATE("mlp:9:7", "lenet", "small-cnn");
-  const Index projection = GENERATE(0, 5);
-  const Index extra = GENERATE(0, 3);
-  const Shape shape{2, 24, 24};
-  const Task task =
-      make_task(nn::make_architecture(name, shape, 4, {projection}), shape, 4, {3}, 1);
-  const Tensor samples = Tensor::from(task.partition.samples, {3});
-  nn::Widths widths = task.architecture.widths;
-  const auto model = build(task.architecture, widths);
-  NamedTensors weights = model->parameters().state();
-  const Tensor wanted = logits(task, widths, weights, samples);
-
-  Random random(7);
-  for (auto width = widths.begin(); const auto& group : model->permutation_groups()) {
-    CAPTURE(name, projection, extra, group.producers.front().tensor);
-    *width += extra;
-    const UnitMap map = random_map(group.units, *width, random);
-    for (const auto* axes : {&group.producers, &group.consumers}) {
-      for (const nn::UnitAxis& axis : *axes) {
-        const Tensor before = weights.at(axis.tensor);
-        const Tensor after = weights[axis.tensor] = scatter_units(before, axis, map, *width);
-        CHECK(distance(after, before) > 0);
-        CHECK(distance(gather_units(after, axis, map), before) == 0);
-      }
-    }
-    CHECK(distance(logits(task, widths, weights, samples), wanted) < 1e-6);
-    ++width;
-  }
-}
-
 TEST_CASE("A unit is its incoming weights and then its bias") {
   const Task task = conv_task();
   const auto model = build(task.architecture, task.architecture.widths);
-  const NamedTensors weights = model->parameters().state();
+  NamedTensors weights = model->parameters().state();
   const nn::PermutationGroup group = model->permutation_groups()[1];
   const Tensor units = read_units(weights, group);
   REQUIRE(units.shape() == Shape{5, 28});
@@ -356,6 +327,19 @@ TEST_CASE("A unit is its incoming weights and then its bias") {
 
   write_units(weights, group, 2 * units);
   CHECK(distance(read_units(weights, group), 2 * units) == 0);
+}
+
+TEST_CASE("Units move in every copy and block, and what lies around them stays") {
+  // Two copies of two units of two columns, with one column before and one after.
+  const nn::PermutationGroup group{
+      .units = 2, .consumers = {{.tensor = "w", .axis = 1, .block = 2, .copies = 2, .first = 1}}};
+  const std::vector<float> before{1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  NamedTensors tensors{{"w", Tensor::from(before, {1, 10})}};
+  scatter_units(tensors, group, {2, 0}, 3);
+  CHECK(tensors.at("w").to_vector() ==
+        std::vector<float>{1, 4, 5, 0, 0, 2, 3, 8, 9, 0, 0, 6, 7, 10});
+  gather_units(tensors, group, {2, 0}, 3);
+  CHECK(tensors.at("w").to_vector() == before);
 }
 
 }  // namespace

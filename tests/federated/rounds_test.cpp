@@ -139,7 +139,7 @@ TEST_CASE("Settings out of range are refused by name") {
       {{.algorithm_options = {{"moon-muu", 1}}}, "moon-mu"},
       {{.algorithm_options = {{"moon-tau", 0}}}, "moon-tau"},
       {{.algorithm_options = {{"feddyn-alpha", NAN}}}, "feddyn-alpha"},
-      {{.algorithm_options = {{"fedma-gamma", 0}}}, "fedma-gamma"},
+      {{.algorithm_options = {{"fedma-gamma", -1}}}, "fedma-gamma"},
       {{.algorithm_options = {{"fedma-sigma", -1}}}, "fedma-sigma"},
       {{.algorithm_options = {{"fedma-shrink", 2}}}, "fedma-shrink"},
       {{.algorithm_options = {{"fedma-retrain-epochs", 1.5}}}, "whole number"},

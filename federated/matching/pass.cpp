@@ -1,0 +1,287 @@
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include <fedengine/federated/matching/layers.hpp>
+#include <fedengine/federated/matching/pass.hpp>
+#include <fedengine/kernels/fixed_point.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+using Kind = nn::PermutationGroup::Kind;
+using Names = std::vector<std::string>;
+
+// What the server keeps from a pass, as int32 on the host: its clients in ascending order, and for
+// each group that can grow their maps [clients, units].
+constexpr const char* matched_clients = "matched_clients";
+std::string maps_name(Index group) { return "maps." + std::to_string(group); }
+bool can_grow(Kind kind) { return kind != Kind::fixed && kind != Kind::words; }
+
+// The bound is that of the other algorithms' means. It also keeps the matcher's products finite.
+bool is_sound(const Tensor& row) {
+  return std::ranges::all_of(std::span(row.data(), row.numel()),
+                             [](float w) { return std::abs(w) < kernels::fixed_point_limit; });
+}
+
+Index numbers_in(const NamedTensors& tensors) {
+  Index numbers = 0;
+  for (const auto& [name, tensor] : tensors) numbers += tensor.numel();
+  return numbers;
+}
+
+// Between trainings everything is on the host, where a client has only what is still its own.
+class LayerPass {
+ public:
+  LayerPass(Round& round, const PassOptions& options)
+      : round_(round),
+        options_(options),
+        layers_(layers_of(round.task())),
+        widths_(architecture().widths) {
+    for (const Index client : round.participants()) clients_[client] = {};
+  }
+
+  Model run(const Model& global) {
+    train_first(global);
+    for (const Stage& stage : layers_.stages) {
+      merge(stage);
+      retrain(options_.retrain_epochs > 0 ? options_.retrain_epochs : round_.settings().epochs);
+    }
+    average(layers_.output, output_shares());
+    average(layers_.others, size_shares());
+    if (!layers_.statistics.empty()) renew_statistics();
+
+    std::vector<std::int32_t> ids;
+    ids.reserve(clients_.size());
+    for (const auto& [id, client] : clients_) ids.push_back(static_cast<std::int32_t>(id));
+    round_.server_state()[matched_clients] = Tensor::from(ids, {std::ssize(ids)});
+    return {widths_, layout_, layout_.pack(shared_).to(round_.device())};
+  }
+
+ private:
+  struct Client {
+    NamedTensors own;
+    UnitMaps maps;  ///< For the groups in `moved_`, which `own` has yet to follow.
+    bool sound = true;
+  };
+
+  const nn::Architecture& architecture() const { return round_.task().architecture; }
+
+  // Where a group's units lie can depend on the widths before it.
+  std::vector<nn::PermutationGroup> groups_at(const nn::Widths& widths) const {
+    if (widths == architecture().widths) return layers_.groups;
+    return build(architecture(), widths)->permutation_groups();
+  }
+
+  void train_first(const Model& global) {
+    const NamedTensors last = global.layout.unpack(global.weights.to(Device::cpu()));
+    const bool first_pass = !round_.server_state().contains(matched_clients);
+    const bool apart = first_pass && options_.start_apart(round_.settings(), layers_.pretrained);
+    const std::vector<nn::PermutationGroup> groups = groups_at(global.widths);
+    train(round_.settings().epochs, [&](Index client) {
+      if (apart) return own_start(client, last);
+      round_.count_download(layers_.numbers);
+      return first_pass ? last : cut_out(client, last, groups);
+    });
+  }
+
+  // What will not be matched has to come from the server.
+  NamedTensors own_start(Index client, const NamedTensors& global) const {
+    const Model own =
+        initial_model(architecture(), widths_, round_.random("own weights").fork(client));
+    NamedTensors model = own.layout.unpack(own.weights);
+    for (const Stage& stage : layers_.stages) {
+      if (stage.kind != Kind::words) continue;
+      for (const std::string& name : stage.tensors) {
+        round_.count_download((model[name] = global.at(name)).numel());
+      }
+    }
+    return model;
+  }
+
+  // The network of the original widths that the last pass's maps cut out of the global one.
+  NamedTensors cut_out(Index client, NamedTensors model,
+                       const std::vector<nn::PermutationGroup>& groups) const {
+    const NamedTensors& state = round_.server_state();
+    const Tensor& matched = state.at(matched_clients);
+    const std::span known(matched.data<std::int32_t>(), matched.numel());
+    Index row = std::ranges::lower_bound(known, client) - known.begin();
+    if (row == matched.numel() || known[row] != client) {
+      row = round_.random("borrowed maps").fork(client).below(matched.numel());
+    }
+    // From the last, since narrowing a group shifts those that lie after it in a concatenation.
+    for (Index index = std::ssize(groups) - 1; index >= 0; --index) {
+      const nn::PermutationGroup& group = groups[index];
+      if (!can_grow(group.kind)) continue;
+      const Tensor map = state.at(maps_name(index)).select(0, row);
+      gather_units(model, group, map.to_vector<std::int32_t>(), group.units);
+    }
+    return model;
+  }
+
+  // Clients adopt the global tensors, and rewire their own to them.
+  void retrain(Index epochs) {
+    train(epochs, [&](Index id) {
+      Client& client = clients_.at(id);
+      NamedTensors model = std::exchange(client.own, {});
+      for (Index i = 0; const UnitMap& map : std::exchange(client.maps, {})) {
+        const auto& [group, width] = moved_[i++];
+        scatter_units(model, group, map, width);
+      }
+      model.insert(shared_.begin(), shared_.end());
+      return model;
+    });
+  }
+
+  // Trains every client from start(client), with the global tensors frozen.
+  void train(Index epochs, const std::function<NamedTensors(Index client)>& start) {
+    LocalTraining training = round_.training();
+    training.epochs = epochs;
+    training.stage = trainings_++;
+    for (const auto& [name, tensor] : shared_) training.frozen.push_back(name);
+
+    round_.for_each_cohort(widths_, [&](Cohort& cohort) {
+      const Layout& layout = cohort.layout();
+      if (cohort.clients().front() == round_.participants().front()) layout_ = layout;
+      for (Index row = 0; const Index client : cohort.clients()) {
+        cohort.weights().narrow(0, row++, 1).copy_from(layout.pack(start(client)));
+      }
+      cohort.train(training);
+      for (Index row = 0; const Index id : cohort.clients()) {
+        const Tensor trained = cohort.weights().narrow(0, row++, 1).to(Device::cpu());
+        Client& client = clients_.at(id);
+        client.sound = is_sound(trained);
+        for (const auto& [name, tensor] : layout.unpack(trained)) {
+          if (!shared_.contains(name)) client.own[name] = tensor.clone();
+        }
+      }
+    });
+
+    round_.check();
+    for (const Index client : round_.participants()) {
+      if (!clients_.at(client).sound) round_.diverged(client, "weights are in the millions,");
+    }
+  }
+
+  // Each client hands these tensors over to the server.
+  std::vector<NamedTensors> upload(const Names& names) {
+    std::vector<NamedTensors> sent;
+    for (auto& [id, client] : clients_) {
+      NamedTensors& part = sent.emplace_back();
+      for (const std::string& name : names) part.insert(client.own.extract(name));
+      round_.count_upload(numbers_in(part));
+    }
+    return sent;
+  }
+
+  void merge(const Stage& stage) {
+    const std::vector<nn::PermutationGroup> all = groups_at(widths_);
+    std::vector<nn::PermutationGroup> groups;
+    groups.reserve(stage.groups.size());
+    for (const Index index : stage.groups) groups.push_back(all[index]);
+    const Merged merged =
+        merge_stage(upload(stage.tensors), groups, size_shares(), options_.merging,
+                    round_.random("matching").fork(trainings_ - 1));
+
+    shared_.insert(merged.tensors.begin(), merged.tensors.end());
+    moved_.clear();
+    for (std::size_t i = 0; i < groups.size(); ++i) {
+      widths_[stage.groups[i]] = merged.widths[i];
+      moved_.emplace_back(groups[i], merged.widths[i]);
+    }
+    UnitMap sent_maps;
+    for (Index k = 0; auto& [id, client] : clients_) {
+      client.maps = merged.maps[k++];
+      for (const UnitMap& map : client.maps) {
+        sent_maps.insert(sent_maps.end(), map.begin(), map.end());
+      }
+    }
+    const Index count = std::ssize(clients_);
+    round_.count_download(count * numbers_in(merged.tensors) + std::ssize(sent_maps));
+    if (can_grow(stage.kind)) {
+      round_.server_state()[maps_name(stage.groups.front())] =
+          Tensor::from(sent_maps, {count, groups.front().units});
+    }
+  }
+
+  void average(const Names& names, const Shares& shares) {
+    const std::vector<NamedTensors> sent = upload(names);
+    for (const std::string& name : names) shared_[name] = weighted_mean(sent, name, shares);
+  }
+
+  // Averaging weights changes the scale of what they compute, so clients measure the final model.
+  void renew_statistics() {
+    // A running mean with the usual momentum of 0.1 then keeps 4% of what it was.
+    constexpr Index least_steps = 30;
+    for (const Names* names : {&layers_.output, &layers_.others}) {
+      for (const std::string& name : *names) {
+        round_.count_download(std::ssize(clients_) * shared_.at(name).numel());
+      }
+    }
+    retrain(kernels::ceil_div(least_steps, usual_steps(round_.settings(), round_.task())));
+    average(layers_.statistics, size_shares());
+  }
+
+  Shares size_shares() const {
+    std::vector<double> sizes;
+    sizes.reserve(clients_.size());
+    for (const auto& [id, client] : clients_) {
+      sizes.push_back(static_cast<double>(round_.task().partition.size_of(id)));
+    }
+    return shares_of(sizes);
+  }
+
+  // Each client's part of the round's samples of each class, or an equal part if there are none.
+  // After a recurrent layer, the authors count clients equally throughout.
+  Shares output_shares() const {
+    if (layers_.output.empty() ||
+        std::ranges::count(layers_.stages, Kind::recurrent, &Stage::kind) > 0) {
+      return equal_shares(std::ssize(clients_));
+    }
+    const Task& task = round_.task();
+    const Index classes = task.data.classes;
+    const auto labels = task.data.labels.to_vector<std::int32_t>();
+    std::vector<std::vector<double>> counts;
+    std::vector<double> totals(classes);
+    for (const auto& [id, client] : clients_) {
+      std::vector<double>& own = counts.emplace_back(classes);
+      for (const std::int32_t sample : task.partition.samples_of(id)) {
+        ++own[labels[sample]];
+        ++totals[labels[sample]];
+      }
+      round_.count_upload(classes);
+    }
+    Shares shares;
+    for (const std::vector<double>& own : counts) {
+      const Tensor& share = shares.emplace_back(Tensor::empty({classes}));
+      std::ranges::transform(own, totals, share.data(), [&](double count, double total) {
+        return static_cast<float>(total > 0 ? count / total
+                                            : 1 / static_cast<double>(counts.size()));
+      });
+    }
+    return shares;
+  }
+
+  Round& round_;
+  const PassOptions& options_;
+  Layers layers_;
+  std::map<Index, Client> clients_;
+  Index trainings_ = 0;
+  nn::Widths widths_;    // Global so far, and original from there on.
+  Layout layout_;        // At those widths.
+  NamedTensors shared_;  // The global tensors so far.
+  std::vector<std::pair<nn::PermutationGroup, Index>> moved_;  // The last stage's, with new widths.
+};
+
+}  // namespace
+
+Index usual_steps(const Settings& settings, const Task& task) {
+  const Index size = std::ssize(task.partition.samples) / task.partition.clients();
+  return settings.batch_size == 0 ? 1 : kernels::ceil_div(size, settings.batch_size);
+}
+
+Model run_pass(Round& round, const Model& global, const PassOptions& options) {
+  return LayerPass(round, options).run(global);
+}
+
+}  // namespace fedengine::federated
