@@ -11,6 +11,7 @@
 #include <fedengine/datasets/idx.hpp>
 #include <fedengine/datasets/load.hpp>
 #include <fedengine/datasets/mnist.hpp>
+#include <fedengine/datasets/parity.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/engine/names.hpp>
@@ -28,6 +29,7 @@ struct Named {
 constexpr std::array named{
     Named{"fashion-mnist", load_fashion_mnist},
     Named{"mnist", load_mnist},
+    Named{"parity", [](const LoadOptions& /*options*/) { return parity(7); }},
 };
 
 struct Format {
@@ -50,6 +52,7 @@ Dataset read_path(const fs::path& path) {
 }
 
 Dataset read(const std::string& name_or_path, const LoadOptions& options) {
+  if (name_or_path.starts_with("parity:")) return parity_named(name_or_path);
   if (std::ranges::count(named, name_or_path, &Named::name) == 0) {
     std::error_code failure;
     if (fs::exists(fs::status(name_or_path, failure))) return read_path(name_or_path);

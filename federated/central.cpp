@@ -1,4 +1,6 @@
 #include <fedengine/federated/central.hpp>
+#include <fedengine/federated/nbn_training.hpp>
+#include <fedengine/optim/nbn.hpp>
 
 namespace fedengine::federated {
 namespace {
@@ -29,10 +31,15 @@ datasets::Partition undivided(const datasets::Dataset& data) {
 std::unique_ptr<Experiment> central_training(Settings settings, datasets::Dataset data,
                                              nn::Architecture architecture, Device device) {
   settings.epochs = 1;
+  std::unique_ptr<Algorithm> algorithm = std::make_unique<Central>();
+  if (settings.optimizer.name == optim::nbn_name) {
+    algorithm = nbn_training();
+    settings.batch_size = optim::Patterns::block;  // For the pass that measures the training loss.
+  }
   datasets::Partition partition = undivided(data);
   return std::make_unique<Experiment>(
       std::move(settings), Task{std::move(data), std::move(partition), std::move(architecture)},
-      device, std::make_unique<Central>());
+      device, std::move(algorithm));
 }
 
 }  // namespace fedengine::federated

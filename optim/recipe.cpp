@@ -1,6 +1,7 @@
 #include <fedengine/engine/names.hpp>
 #include <fedengine/optim/adagrad.hpp>
 #include <fedengine/optim/adam.hpp>
+#include <fedengine/optim/nbn.hpp>
 #include <fedengine/optim/recipe.hpp>
 #include <fedengine/optim/rmsprop.hpp>
 #include <fedengine/optim/sgd.hpp>
@@ -31,6 +32,10 @@ const std::vector<OptimizerEntry>& optimizers() {
       {"rmsprop", 0.001, {"momentum", "alpha", "epsilon"}, make<RmsProp, RmsPropOptions>},
       {"adam", 0.001, {"beta1", "beta2", "epsilon"}, make<Adam, AdamOptions>},
       {"adamw", 0.001, {"beta1", "beta2", "epsilon"}, make<AdamW, AdamOptions>},
+      {nbn_name,
+       0,
+       {},
+       [](auto&, auto&, float) -> std::unique_ptr<Optimizer> { refuse_nbn_on_clients(); }},
   };
   return table;
 }

@@ -161,8 +161,9 @@ Option flag(const std::string& name, bool Part::* member, std::string help,
 
 Option learning_rate() {
   Names rates;
-  for (const auto& entry : optim::optimizers())
-    rates.push_back(fmt::format("{} {}", entry.name, entry.lr));
+  for (const auto& entry : optim::optimizers()) {
+    if (entry.lr > 0) rates.push_back(fmt::format("{} {}", entry.name, entry.lr));
+  }
   return {"lr",
           "X|auto",
           fmt::format("Learning rate; auto is {}", fmt::join(rates, ", ")),
