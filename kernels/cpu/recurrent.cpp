@@ -12,7 +12,7 @@
 #define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/recurrent.cpp"
 #include <hwy/foreach_target.h>
 
-#include <fedengine/kernels/cpu/matrix-inl.hpp>
+#include <fedengine/kernels/cpu/panels-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
@@ -95,7 +95,7 @@ class Packing {
     constexpr Index unit = 12;
     parallel_ranges(ceil_div(rows(), unit), rows() * work_per_row, [&](Index begin, Index end) {
       for (Index units = 0; begin < end; begin += units) {
-        units = next_piece(end - begin, 16);
+        units = next_piece(end - begin, 8);
         body(begin * unit, std::min(units * unit, rows() - begin * unit));
       }
     });
@@ -107,37 +107,6 @@ class Packing {
   Index batch_, steps_;
   const std::int32_t* lengths_;
   Scratch<Index> ranked_, first_, places_;
-};
-
-// The right-hand side [depth, columns] of many products, as strips that are each one stream.
-class Panels {
- public:
-  /// `weight` is that matrix, or if `transposed` its transpose.
-  Panels(const float* weight, Index depth, Index columns, bool transposed)
-      : depth_(depth), columns_(round_up(columns, lanes)), data_(depth * round_up(columns, strip)) {
-    for (Index j = 0; j < columns; j += strip) {
-      const Index count = std::min(strip, columns - j);
-      const Index padded = round_up(count, lanes);
-      float* to = &data_[j * depth];
-      if (transposed) transpose(weight + j * depth, depth, count, depth, to, strip, padded);
-      for (Index k = 0; !transposed && k < depth; ++k)
-        copy(weight + k * columns + j, to + k * strip, count, padded);
-    }
-  }
-
-  /// c = (accumulate ? c : 0) + a times this, in whole vectors.
-  void multiply_rows(Index rows, const float* a, Index a_row, float* c, Index c_row,
-                     bool accumulate) const {
-    for (Index j = 0; j < columns_; j += strip) {
-      multiply({rows, std::min(strip, columns_ - j), depth_, a, a_row, 1, &data_[j * depth_], strip,
-                c + j, c_row, 1, accumulate});
-    }
-  }
-
- private:
-  static constexpr Index strip = max_sums / 6 * lanes;
-  Index depth_, columns_;
-  Scratch<> data_;
 };
 
 // One step of one sequence. `row` is its memory, and `before` that of the step before.
@@ -157,11 +126,15 @@ void step_forward(Cell cell, Index n, const float* bias, const float* before, fl
     row[2 * n + j] = step.gates.g;
     row[3 * n + j] = step.gates.o;
     row[4 * n + j] = step.c;
-    row[5 * n + j] = step.tanh_c;
-    h[j] = step.h;
   };
 #pragma omp simd
   for (Index j = 0; j < n; ++j) unit(j);
+  // In one loop, the chain from a to h would be too long for the processor to overlap.
+#pragma omp simd
+  for (Index j = 0; j < n; ++j) {
+    row[5 * n + j] = tanh_of(row[4 * n + j]);
+    h[j] = row[3 * n + j] * row[5 * n + j];
+  }
 }
 
 // A gradient that fades over a long sequence would reach the denormals, where CPUs are slow.
@@ -214,7 +187,8 @@ class Layer {
     const Scratch<> bias(s_.gates());
     for (Index j = 0; j < s_.gates(); ++j)
       bias[j] = op.weights.bias_ih.of(client_)[j] + op.weights.bias_hh.of(client_)[j];
-    const Panels weight(op.weights.weight_hh.of(client_), s_.hidden, s_.gates(), true);
+    const Panels weight(s_.hidden, s_.gates());
+    weight.set_transposed(op.weights.weight_hh.of(client_));
     float* y = op.y + start_ * s_.hidden;
     packing_.share_sequences(work_per_row(s_.hidden), [&](Index begin, Index end) {
       run_forward(begin, end, weight, bias.data(), y);
@@ -224,7 +198,8 @@ class Layer {
 
   void backward(const RecurrentBackward& op) const {
     {
-      const Panels weight(op.weights.weight_hh.of(client_), s_.gates(), s_.hidden, false);
+      const Panels weight(s_.gates(), s_.hidden);
+      weight.set(op.weights.weight_hh.of(client_));
       packing_.share_sequences(work_per_row(s_.hidden), [&](Index begin, Index end) {
         run_backward(begin, end, weight, op.dy + start_ * s_.hidden);
       });
@@ -244,19 +219,15 @@ class Layer {
     return t > 0 ? memory(t - 1, rank) : at_rest_.data();
   }
 
-  // Rows of `from` [batch, steps, size], each `lag` steps before its packed row.
-  void gather(const float* from, Index size, Index lag, Index first, Index count, float* to) const {
-    for (Index i = 0; i < count; ++i)
-      copy(from + (packing_.place(first + i) - lag) * size, to + i * spaced(size), size);
-  }
-
   void multiply_inputs(const float* x, const float* weight_ih) const {
-    const Panels weight(weight_ih, s_.inputs, s_.gates(), true);
-    packing_.share_rows(work_per_row(s_.inputs), [&](Index first, Index count) {
-      const Scratch<> rows(count * spaced(s_.inputs));
-      gather(x, s_.inputs, 0, first, count, rows.data());
-      weight.multiply_rows(count, rows.data(), spaced(s_.inputs), memory_ + first * row_, row_,
-                           false);
+    const Panels weight(s_.inputs, s_.gates());
+    weight.set_transposed(weight_ih);
+    const Index x_row = spaced(s_.inputs);
+    packing_.share_rows(work_per_row(s_.inputs), [&](Index first, Index count) HWY_ATTR {
+      const Scratch<> rows(count * x_row);
+      for (Index i = 0; i < count; ++i)
+        copy(x + packing_.place(first + i) * s_.inputs, &rows[i * x_row], s_.inputs);
+      weight.multiply_rows({count, rows.data(), x_row, memory_ + first * row_, row_});
     });
   }
 
@@ -267,7 +238,7 @@ class Layer {
     for (Index t = 0; t < packing_.length(begin); ++t) {
       end = std::min(end, packing_.count(t));
       if (t > 0)
-        weight.multiply_rows(end - begin, states.data(), h_row, memory(t, begin), row_, true);
+        weight.multiply_rows({end - begin, states.data(), h_row, memory(t, begin), row_, true});
       for (Index i = begin; i < end; ++i) {
         float* h = &states[(i - begin) * h_row];
         step_forward(s_.cell, s_.hidden, bias, before(t, i), memory(t, i), h);
@@ -287,16 +258,17 @@ class Layer {
                       dy + packing_.place(packing_.first(t) + begin + i) * s_.hidden,
                       &dh[i * h_row], &dc[i * h_row]);
       }
-      if (t > 0) weight.multiply_rows(count, memory(t, begin), row_, dh.data(), h_row, false);
+      if (t > 0) weight.multiply_rows({count, memory(t, begin), row_, dh.data(), h_row});
     }
   }
 
   void input_gradient(const float* weight_ih, float* dx) const {
-    const Panels weight(weight_ih, s_.gates(), s_.inputs, false);
+    const Panels weight(s_.gates(), s_.inputs);
+    weight.set(weight_ih);
     const Index x_row = spaced(s_.inputs);
     packing_.share_rows(work_per_row(s_.inputs), [&](Index first, Index count) HWY_ATTR {
       const Scratch<> rows(count * x_row);
-      weight.multiply_rows(count, memory_ + first * row_, row_, rows.data(), x_row, false);
+      weight.multiply_rows({count, memory_ + first * row_, row_, rows.data(), x_row});
       for (Index i = 0; i < count; ++i)
         copy(&rows[i * x_row], dx + packing_.place(first + i) * s_.inputs, s_.inputs);
     });
@@ -308,15 +280,33 @@ class Layer {
                        Index lag) const {
     if (target.data == nullptr) return;
     const Index first = packing_.first(lag);
-    const Index count = packing_.rows() - first;
-    if (count == 0 && !target.accumulate) std::fill_n(target.of(client_), s_.gates() * size, 0.0F);
-    const Scratch<> rows(count * spaced(size));
-    parallel_ranges(count, count * size / 2, [&](Index begin, Index end) {
-      gather(values, size, lag, first + begin, end - begin, &rows[begin * spaced(size)]);
-    });
-    multiply_in_parallel({s_.gates(), size, count, memory_ + first * row_, 1, row_, rows.data(),
-                          spaced(size), target.of(client_), size, target.scale_of(client_),
-                          target.accumulate});
+    const Index rows = packing_.rows();
+    if (first == rows && !target.accumulate)
+      std::fill_n(target.of(client_), s_.gates() * size, 0.0F);
+    const auto add_gates = [&](Index begin, Index end) {
+      // The products take 128 steps of 48 gates at a time, which stay in the first-level cache.
+      for (Index row = first, steps = 0; row < rows; row += steps) {
+        steps = next_piece(rows - row, 128);
+        const Panels right(steps, size);
+        for (Index k = 0; k < steps; ++k)
+          right.set_row(k, values + (packing_.place(row + k) - lag) * size);
+        for (Index j = begin, gates = 0; j < end; j += gates) {
+          gates = next_piece(end - j, 48);
+          right.multiply_rows({.count = gates,
+                               .a = memory_ + row * row_ + j,
+                               .a_row = 1,
+                               .c = target.of(client_) + j * size,
+                               .c_row = size,
+                               .accumulate = target.accumulate || row > first,
+                               .scale = target.scale_of(client_),
+                               .a_step = row_});
+        }
+      }
+    };
+    constexpr Index unit = 16;
+    parallel_ranges(
+        ceil_div(s_.gates(), unit), (rows - first) * work_per_row(size),
+        [&](Index begin, Index end) { add_gates(begin * unit, std::min(end * unit, s_.gates())); });
   }
 
   void bias_gradients(const std::array<GradientTarget, 2>& targets) const {
