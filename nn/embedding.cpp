@@ -2,6 +2,7 @@
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/ops/embedding.hpp>
+#include <fedengine/engine/ops/noise.hpp>
 #include <fedengine/nn/embedding.hpp>
 
 namespace fedengine::nn {
@@ -12,10 +13,8 @@ Tensor initial_vectors(Index vocabulary, Index size, Index padding) {
     throw InputError(
         fmt::format("Embedding: wanted a padding id below {}, or -1, got {}", vocabulary, padding));
   }
-  Tensor weight = Tensor::empty({vocabulary, size});
-  Random& random = default_random();
-  std::generate_n(weight.data(), weight.numel(),
-                  [&] { return static_cast<float>(random.normal()); });
+  const Tensor key = Tensor::from(std::vector{default_random().bits64()}, {1});
+  Tensor weight = add_noise(Tensor::zeros({vocabulary, size}), 1, key);
   if (padding >= 0) weight.select(0, padding).fill(0);
   return weight;
 }
