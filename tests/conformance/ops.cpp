@@ -6,6 +6,7 @@
 
 #include <fedengine/engine/ops.hpp>
 #include <fedengine/tests/conformance/suite.hpp>
+#include <fedengine/tests/conformance/text_ops.hpp>
 
 namespace fedengine::conformance {
 namespace {
@@ -267,6 +268,7 @@ void add_ops(Cases& cases) {
   add_tensor_gradients({&cases});
   add_layer_gradients({&cases});
   add_cohorts(cases);
+  add_text_ops(cases, GradientCases{&cases});
 }
 
 }  // namespace fedengine::conformance
