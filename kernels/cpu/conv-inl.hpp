@@ -38,10 +38,27 @@ bool suits_winograd(const ConvShape& shape);
 void forward_winograd(const ForwardPass& pass);
 void backward_winograd(const BackwardPass& pass);
 
+bool suits_taps(const ConvShape& shape);
+void forward_by_taps(const ForwardPass& pass);
+void backward_by_taps(const BackwardPass& pass);
+
 // For any shape.
 void forward_direct(const ForwardPass& pass);
 void backward_dense(const BackwardPass& pass);
 void backward_pooled(const BackwardPass& pass);
+
+/// Hands the weights' gradient, as [taps, filters in whole vectors], to its target.
+void put_by_filter(const float* by_tap, const BackwardPass& pass);
+
+/// Along one axis, the outputs for which a position in the kernel falls inside the image.
+struct Reach {
+  Index output, input;  ///< The first such output, and the input that it sees.
+  Index count;
+};
+Reach reach(const ConvShape& shape, Index position, Index inputs, Index outputs);
+
+/// How many pairs of an output pixel and a position in the kernel see no padding, over the batch.
+Index count_links(const ConvShape& shape);
 
 /// The layout of a batch of images with the convolution's zero padding written out, so that kernels
 /// need no bounds checks. It may also have spare rows and columns of zeros.
@@ -71,6 +88,26 @@ struct Frame {
   const ConvShape& shape;
   Index pixel, row, image;  ///< Strides.
 };
+
+/// The floats in a line of the cache.
+inline constexpr Index line_floats = 16;
+HWY_INLINE void prefetch(const float* at) { __builtin_prefetch(at, 0, 2); }
+
+/// sums[i] += origin[i][offsets[k]] * row k of panel [depth, Vectors * lanes], for each k.
+template <int Rows, int Vectors>
+HWY_INLINE void add_products(Vector (&sums)[Rows][Vectors], const float* const (&origin)[Rows],
+                             const Index* offsets, Index depth, const float* panel) {
+  for (const Index* at = offsets; at != offsets + depth; ++at, panel += Vectors * lanes) {
+    Vector right[Vectors];
+    FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(panel + j * lanes);
+    FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+      const Vector left = splat(origin[i][*at]);
+      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
+        sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
+      }
+    }
+  }
+}
 
 /// ReLU and the maximum of a window's four values, for up to `count` filters from y[at] on.
 HWY_INLINE void store_pooled(const Vector (&window)[4], const ForwardPass& pass, Index at,

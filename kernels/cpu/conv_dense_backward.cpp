@@ -1,5 +1,6 @@
 // The backward pass of a convolution without pooling, as matrix products with the patches
-// [pixels, taps] that the filters saw. Patches exist only a cacheful at a time.
+// [pixels, taps] that the filters saw. They are read straight from the image, and their gradients
+// exist only a cacheful at a time.
 
 #include <fedengine/kernels/conv.hpp>
 #include <fedengine/kernels/cpu/targets.hpp>
@@ -77,51 +78,66 @@ void input_gradient(const BackwardPass& pass, const Frame& frame, const Index* o
   });
 }
 
-// d_weight = g^T patches, for the taps from `tap` and the filters from `filter`.
-void weight_gradient_block(const BackwardPass& pass, const Frame& frame, const float* x,
-                           const Index* origins, Index tap, Index taps, Index filter,
-                           Index filters) {
-  const ConvShape& s = pass.shape;
-  const Index total = s.batch * s.y_height() * s.y_width();
-  const Index row = round_up(taps, lanes);
-  const Scratch<> patches(chunk_pixels * row);
-  const Scratch<> sums(filters * row);
-  std::fill_n(patches.data(), row == taps ? 0 : chunk_pixels * row, 0.0F);
-  for (Index first = 0; first < total; first += chunk_pixels) {
-    const Index pixels = std::min(chunk_pixels, total - first);
-    for_each_run(frame, tap, tap + taps, [&](Index offset, Index at, Index length) HWY_ATTR {
-      for (Index p = 0; p < pixels; ++p)
-        copy(x + origins[first + p] + offset, &patches[p * row + at], length);
-    });
-    multiply({filters, row, pixels, pass.g + first * s.filters + filter, 1, s.filters,
-              patches.data(), row, sums.data(), row, 1, first > 0});
-  }
-  for (Index f = 0; f < filters; ++f) {
-    put(&sums[f * row], taps, pass.d_weight, pass.client, (filter + f) * s.taps() + tap);
+constexpr int max_vectors = 3;
+constexpr int tile_taps(int vectors) { return std::min(max_sums / vectors, 12); }
+
+// Adds patches^T g to totals [count, row], for g [pixels, Vectors * lanes].
+template <int Vectors>
+HWY_NOINLINE void add_patches(const float* x, const Index* taps, Index count, const Index* origins,
+                              Index pixels, const float* g, float* totals, Index row) {
+  constexpr int rows = tile_taps(Vectors);
+  for (Index first = 0; first < count; first += rows) {
+    const float* origin[rows];
+    Vector sums[rows][Vectors];
+    FEDENGINE_UNROLL for (int i = 0; i < rows; ++i) {
+      origin[i] = x + taps[std::min(first + i, count - 1)];
+      FEDENGINE_UNROLL for (Vector& sum : sums[i]) sum = zero();
+    }
+    add_products(sums, origin, origins, pixels, g);
+    FEDENGINE_UNROLL for (int i = 0; i < rows; ++i) {
+      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
+        float* to = totals + (first + i) * row + j * lanes;
+        if (first + i < count) store(hn::Add(load(to), sums[i][j]), to);
+      }
+    }
   }
 }
 
 void weight_gradient(const BackwardPass& pass, const Frame& frame, const Index* origins) {
   const ConvShape& s = pass.shape;
+  const Index total = s.batch * s.y_height() * s.y_width();
+  const Index row = round_up(s.filters, lanes);
   const Scratch<> room(frame.room());
+  const Scratch<Index> taps(s.taps());
+  const Scratch<> totals(s.taps() * row);
   const float* x = frame.enter(pass.x, room.data());
-  const Index work = s.batch * s.y_height() * s.y_width() * s.filters * ceil_div(s.taps(), lanes);
+  frame.list_taps(taps.data());
 
-  // Threads share out the taps, or the filters if the taps are few.
-  const bool by_taps = s.taps() > 64;
-  const Index unit = by_taps ? 64 : 12;
-  parallel_ranges(
-      ceil_div(by_taps ? s.taps() : s.filters, unit), work, [&](Index begin, Index end) {
-        if (!by_taps) {
-          return weight_gradient_block(pass, frame, x, origins, 0, s.taps(), begin * unit,
-                                       std::min(s.filters, end * unit) - begin * unit);
+  constexpr Index unit = 12;
+  const Index work = total * s.taps() * row / lanes;
+  parallel_ranges(ceil_div(s.taps(), unit), work, [&](Index begin, Index end) HWY_ATTR {
+    const Index tap = begin * unit;
+    const Index count = std::min(s.taps(), end * unit) - tap;
+    std::fill_n(&totals[tap * row], count * row, 0.0F);
+    alignas(64) float g[chunk_pixels * max_vectors * lanes];
+    for (Index first = 0; first < total; first += chunk_pixels) {
+      const Index pixels = std::min(chunk_pixels, total - first);
+      for (Index filter = 0, width = 0; filter < row; filter += width) {
+        width = next_piece((row - filter) / lanes, max_vectors) * lanes;
+        for (Index j = 0; j < width; j += lanes) {
+          const float* from = pass.g + first * s.filters + filter + j;
+          const Index filters = s.filters;
+          for (Index p = 0; p < pixels; ++p)
+            store(load(from + p * filters, filters - filter - j), g + p * width + j);
         }
-        const Index last = std::min(s.taps(), end * unit);
-        for (Index tap = begin * unit; tap < last; tap += 2 * unit) {
-          weight_gradient_block(pass, frame, x, origins, tap, std::min(2 * unit, last - tap), 0,
-                                s.filters);
-        }
-      });
+        with_constant<max_vectors>(width / lanes, [&](auto vectors) HWY_ATTR {
+          add_patches<vectors()>(x, &taps[tap], count, origins + first, pixels, g,
+                                 &totals[tap * row + filter], row);
+        });
+      }
+    }
+  });
+  put_by_filter(totals.data(), pass);
 }
 
 }  // namespace

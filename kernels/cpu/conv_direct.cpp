@@ -16,8 +16,9 @@ namespace {
 
 constexpr int max_vectors = 3;
 
-// A whole number of pooling windows.
-constexpr int tile_pixels(int vectors) { return std::min(max_sums / vectors / 4 * 4, 12); }
+constexpr int tile_pixels(int vectors, int per_output) {
+  return std::min(max_sums / vectors / per_output * per_output, 12);
+}
 
 struct Plan {
   const ForwardPass& pass;
@@ -32,14 +33,14 @@ struct Plan {
 template <int Vectors, bool Pooled>
 HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, Index begin,
                            Index end) {
-  constexpr int pixels = tile_pixels(Vectors);
   constexpr int per_output = Pooled ? 4 : 1;
+  constexpr int pixels = tile_pixels(Vectors, per_output);
   const ForwardPass pass = plan.pass;
   const Index filters = pass.shape.filters;
   const bool with_relu = pass.shape.epilogue == Epilogue::relu;
   const Index right = pass.shape.stride * plan.frame.pixel;
   const Index down = pass.shape.stride * plan.frame.row;
-  const Index* const last_tap = plan.taps + pass.shape.taps();
+  const Index taps = pass.shape.taps();
 
   for (Index first = begin; first < end; first += pixels / per_output) {
     const float* origin[pixels];
@@ -52,17 +53,7 @@ HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, I
           load(pass.bias + filter + j * lanes);
     }
 
-    const float* w = panel;
-    for (const Index* tap = plan.taps; tap != last_tap; ++tap, w += Vectors * lanes) {
-      Vector weights[Vectors];
-      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) weights[j] = load(w + j * lanes);
-      FEDENGINE_UNROLL for (int i = 0; i < pixels; ++i) {
-        const Vector value = splat(origin[i][*tap]);
-        FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
-          sums[i][j] = hn::MulAdd(value, weights[j], sums[i][j]);
-        }
-      }
-    }
+    add_products(sums, origin, plan.taps, taps, panel);
 
     FEDENGINE_UNROLL for (int i = 0; i < pixels; i += per_output) {
       const Index at = std::min(first + i / per_output, end - 1) * filters + filter;

@@ -137,9 +137,7 @@ void weight_gradient(const BackwardPass& pass) {
     for (Index i = 0; i < size; i += lanes)
       put(load(&totals[other * size + i]), splat(1), true, &totals[i], lanes);
   }
-  const Scratch<> by_filter(s.filters * s.taps());
-  transpose(totals.data(), row, s.taps(), s.filters, by_filter.data(), s.taps(), s.taps());
-  put(by_filter.data(), s.filters * s.taps(), pass.d_weight, pass.client, 0);
+  put_by_filter(totals.data(), pass);
 }
 
 // Writes out the gradient from before the pooling, zeros and all, and goes on as if there were

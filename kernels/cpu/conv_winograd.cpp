@@ -5,6 +5,9 @@
 //
 // The sum is one matrix product for each point of the transformed tile. The backward pass is the
 // gradient of those same steps.
+//
+// With many tiles, all of U is made first, and the tiles go past it in chunks. With few, U is by
+// far the largest of these, so it is made a block at a time and used up while it is in the cache.
 
 #include <fedengine/kernels/conv.hpp>
 #include <fedengine/kernels/cpu/targets.hpp>
@@ -14,6 +17,7 @@
 #include <hwy/foreach_target.h>
 
 #include <fedengine/kernels/cpu/conv-inl.hpp>
+#include <fedengine/kernels/cpu/sweep-inl.hpp>
 #include <fedengine/kernels/cpu/winograd-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
@@ -25,6 +29,11 @@ constexpr Index side = 4;
 constexpr Index forward_tiles = 20;
 constexpr Index forward_filters = 32;
 constexpr Index backward_tiles = 48;
+constexpr Index block_filters = std::max(2 * lanes, line_floats);
+constexpr Index block_depth = 128;
+constexpr Index block_channels = 64;
+// Blocks need every tile's transform at once.
+constexpr Index most_block_tiles = 128;
 
 // The rows or columns of outputs that are used, in tiles.
 Index count_tiles(const ConvShape& s, Index y_size) {
@@ -95,11 +104,32 @@ class Winograd {
   explicit Winograd(const ConvShape& shape) : s_(shape), tiles_(shape) {}
 
   void forward(const ForwardPass& pass) const {
+    const bool few = tiles_.count <= std::min(s_.filters, most_block_tiles);
+    few ? forward_by_blocks(pass) : forward_by_chunks(pass);
+  }
+  void backward(const BackwardPass& pass) const {
+    const bool few = s_.channels >= block_channels &&
+                     tiles_.count <= std::min(s_.channels / 2, most_block_tiles);
+    few ? backward_by_blocks(pass) : backward_by_chunks(pass);
+  }
+
+ private:
+  static constexpr int points = side + Kernel - 1;
+  static constexpr Index area = Index{points} * points;
+  static constexpr Index transform_work = 10 * area;
+  static constexpr auto a = evaluation<points, side>(false);
+  static constexpr auto g = evaluation<points, Kernel>(true);
+  static constexpr auto b = interpolation<points>();
+  using Matrices = Planes<points>;
+
+  void forward_by_chunks(const ForwardPass& pass) const {
     const Matrices u(s_.channels, s_.filters);
     const Index vectors = filter_vectors();
-    parallel_ranges(vectors, vectors * s_.channels * transform_work, [&](Index begin, Index end) {
-      for (Index j = begin; j < end; ++j) filters_in_lanes(pass.weight, j * lanes, u);
-    });
+    parallel_ranges(ceil_div(s_.filters, line_floats), vectors * s_.channels * transform_work,
+                    [&](Index begin, Index end) {
+                      for (Index f = begin * line_floats; f < end * line_floats; f += line_floats)
+                        filters_in_lanes(pass.weight, f, 0, s_.channels, u, f);
+                    });
     const Scratch<> room(tiles_.frame.room());
     const float* x = tiles_.frame.enter(pass.x, room.data());
 
@@ -124,7 +154,130 @@ class Winograd {
                     });
   }
 
-  void backward(const BackwardPass& pass) const {
+  void forward_by_blocks(const ForwardPass& pass) const {
+    const Index count = tiles_.count;
+    const Scratch<> room(tiles_.frame.room());
+    const float* x = tiles_.frame.enter(pass.x, room.data());
+    const Matrices v(count, s_.channels);
+    parallel_ranges(count, count * s_.channels / lanes * transform_work,
+                    [&](Index begin, Index end) {
+                      for (Index t = begin; t < end; ++t) transform_input(x, t, v, t);
+                    });
+
+    constexpr Index strip = block_filters;
+    const Index depth = std::min(block_depth, s_.channels);
+    parallel_ranges(ceil_div(s_.filters, strip), product_work(count), [&](Index begin, Index end) {
+      const Matrices u(depth, strip);
+      const Matrices m(count, strip);
+      for (Index filter = begin * strip; filter < end * strip; filter += strip) {
+        const Index filters = std::min(strip, filter_vectors() * lanes - filter);
+        for (Index c = 0; c < s_.channels; c += depth) {
+          const Index channels = std::min(depth, s_.channels - c);
+          for (Index f = 0; f < filters; f += line_floats)
+            filters_in_lanes(pass.weight, filter + f, c, channels, u, f);
+          const float* next = pass.weight + filter * s_.taps() +
+                              (c + depth < s_.channels ? c + depth : strip * s_.taps());
+          for (Index p = 0; p < area; ++p) {
+            prefetch_share(next, strip, depth, p);
+            multiply({count, filters, channels, v.plane(p) + c, v.row, 1, u.plane(p), u.row,
+                      m.plane(p), m.row, 1, c > 0});
+          }
+        }
+        for (Index t = 0; t < count; ++t) finish_tile(m, t, pass, t, filter, filters);
+      }
+    });
+  }
+
+  void backward_by_blocks(const BackwardPass& pass) const {
+    const Index count = tiles_.count;
+    const Frame& frame = tiles_.frame;
+    const Scratch<> x_room(pass.d_weight.data != nullptr ? frame.room() : 0);
+    const Scratch<> dx_room(pass.dx != nullptr ? frame.room() : 0);
+    const float* x = pass.d_weight.data != nullptr ? frame.enter(pass.x, x_room.data()) : nullptr;
+    float* dx = frame.is_plain() || pass.dx == nullptr ? pass.dx : dx_room.data();
+    const Matrices dm(count, s_.filters);
+    parallel_ranges(count, count * filter_vectors() * transform_work, [&](Index begin, Index end) {
+      for (Index t = begin; t < end; ++t) transform_gradient(pass, t, dm, t);
+    });
+
+    if (dx != nullptr) std::fill_n(dx, s_.batch * frame.image, 0.0F);
+    constexpr Index unit = block_channels / 2;
+    parallel_ranges(ceil_div(s_.channels, unit), product_work(count), [&](Index begin, Index end) {
+      const Index last = std::min(s_.channels, end * unit);
+      for (Index c = begin * unit; c < last; c += block_channels)
+        sweep_channels(pass, x, dm, dx, c, std::min(block_channels, last - c));
+    });
+    for (Index n = 0; dx != nullptr && n < s_.batch; ++n) frame.leave(dx, pass.dx, n);
+  }
+
+  // Both gradients for `channels` from `first` on. x and dx are framed, and null if not needed.
+  void sweep_channels(const BackwardPass& pass, const float* x, const Matrices& dm, float* dx,
+                      Index first, Index channels) const {
+    const GradientTarget& target = pass.d_weight;
+    const Index count = tiles_.count;
+    const Index width = sweep_width(x != nullptr && dx != nullptr);
+    const Matrices v(ceil_div(channels, width) * count, width);
+    const Matrices dv(ceil_div(channels, width) * count, width);
+    const Matrices u(sweep_rows, channels);  // dU takes its place.
+    const auto for_each_input = [&](const auto& visit) {
+      for (Index t = 0; t < count; ++t) {
+        const Index origin = tiles_.origin(t);
+        for (Index c = 0; c < channels; c += lanes)
+          visit(origin, first + c, c / width * count + t, c % width);
+      }
+    };
+    if (x != nullptr) {
+      for_each_input([&](Index origin, Index c, Index row, Index column) {
+        transform<Apply<b>>(input_square(x + origin, c), v.square(row, column));
+      });
+    }
+    if (dx != nullptr) std::fill(dv.plane(0), dv.plane(area), 0.0F);
+
+    Index offsets[sweep_rows];
+    for (Index i = 0; i < sweep_rows; ++i) offsets[i] = i * u.row;
+    for (Index filter = 0; filter < s_.filters; filter += sweep_rows) {
+      const Index filters = std::min<Index>(sweep_rows, s_.filters - filter);
+      for (Index f = 0; dx != nullptr && f < filters; ++f) {
+        for (Index c = 0; c < channels; c += lanes)
+          transform<Apply<g>>(filter_square(pass.weight, filter + f, first + c), u.square(f, c));
+      }
+      for (Index p = 0; p < area; ++p) {
+        prefetch_share(pass.weight + (filter + sweep_rows) * s_.taps() + first, sweep_rows,
+                       channels, p);
+        const Sweep sweep{.batch = count,
+                          .columns = u.row,
+                          .x = v.plane(p),
+                          .dx = dx != nullptr ? dv.plane(p) : nullptr,
+                          .weight = u.plane(p),
+                          .target = x != nullptr ? u.plane(p) : nullptr,
+                          .g_row = dm.row};
+        sweep.run(filters, offsets, dm.plane(p) + filter);
+      }
+      for (Index f = 0; x != nullptr && f < filters; ++f) {
+        for (Index c = 0; c < channels; c += lanes) {
+          transform<ApplyTransposed<g>>(
+              u.template square<const float>(f, c),
+              filter_square(target.of(pass.client), filter + f, first + c),
+              target.scale_of(pass.client), target.accumulate);
+        }
+      }
+    }
+
+    if (dx == nullptr) return;
+    for_each_input([&](Index origin, Index c, Index row, Index column) {
+      transform<ApplyTransposed<b>>(dv.template square<const float>(row, column),
+                                    input_square(dx + origin, c), 1, true);
+    });
+  }
+
+  // Prefetches one point's share of the weights of some filters and channels.
+  void prefetch_share(const float* weight, Index filters, Index channels, Index point) const {
+    for (Index row = point; row < filters * Kernel * Kernel; row += area) {
+      for (Index c = 0; c < channels; c += line_floats) prefetch(weight + row * s_.channels + c);
+    }
+  }
+
+  void backward_by_chunks(const BackwardPass& pass) const {
     const bool to_input = pass.dx != nullptr;
     const bool to_weight = pass.d_weight.data != nullptr;
     const Frame& frame = tiles_.frame;
@@ -181,15 +334,6 @@ class Winograd {
     });
   }
 
- private:
-  static constexpr int points = side + Kernel - 1;
-  static constexpr Index area = Index{points} * points;
-  static constexpr Index transform_work = 10 * area;
-  static constexpr auto a = evaluation<points, side>(false);
-  static constexpr auto g = evaluation<points, Kernel>(true);
-  static constexpr auto b = interpolation<points>();
-  using Matrices = Planes<points>;
-
   Index filter_vectors() const { return ceil_div(s_.filters, lanes); }
   Index product_work(Index tiles) const { return tiles * area * s_.channels * filter_vectors(); }
 
@@ -213,18 +357,24 @@ class Winograd {
                     });
   }
 
-  // One vector of filters into U [channels, filters].
-  void filters_in_lanes(const float* weight, Index filter, const Matrices& u) const {
-    constexpr Index tap = lanes * lanes + 16;
+  // A line of filters by `channels` from `first` on, into U [channels, filters] from `column` on.
+  void filters_in_lanes(const float* weight, Index filter, Index first, Index channels,
+                        const Matrices& u, Index column) const {
+    constexpr Index tap = (line_floats + 1) * line_floats;
     alignas(64) float turned[Kernel * Kernel * tap];
-    for (Index first = 0; first < s_.channels; first += lanes) {
-      const Index channels = std::min(lanes, s_.channels - first);
+    const Index filters = std::min(line_floats, s_.filters - filter);
+    weight += filter * s_.taps() + first;
+    for (Index row = 0; row < channels; row += line_floats) {
+      const Index rows = std::min(line_floats, channels - row);
       for (Index k = 0; k < Kernel * Kernel; ++k) {
-        transpose(weight + filter * s_.taps() + k * s_.channels + first, s_.taps(),
-                  std::min(lanes, s_.filters - filter), channels, turned + k * tap, lanes, lanes);
+        transpose(weight + k * s_.channels + row, s_.taps(), filters, rows, turned + k * tap,
+                  line_floats, round_up(filters, lanes));
       }
-      for (Index c = 0; c < channels; ++c) {
-        transform<Apply<g>>({turned + c * lanes, Kernel * tap, tap}, u.square(first + c, filter));
+      for (Index c = 0; c < rows; ++c) {
+        for (Index f = 0; f < filters; f += lanes) {
+          transform<Apply<g>>({turned + c * line_floats + f, Kernel * tap, tap},
+                              u.square(row + c, column + f));
+        }
       }
     }
   }
@@ -317,12 +467,15 @@ class Winograd {
 
 }  // namespace
 
-// The transforms only pay when there are enough channels, filters and full tiles to share them.
 bool suits_winograd(const ConvShape& s) {
-  return s.stride == 1 && s.kernel_height == s.kernel_width &&
-         (s.kernel_width == 3 || s.kernel_width == 5) && s.channels >= 12 && s.filters >= 16 &&
-         std::min(s.out_height(), s.out_width()) >= 3 &&
-         s.batch * s.out_height() * s.out_width() >= 128;
+  const Index kernel = s.kernel_width;
+  if (s.stride != 1 || s.kernel_height != kernel || (kernel != 3 && kernel != 5)) return false;
+  if (s.channels < 12 || s.filters < 16) return false;
+  // At each point, transforming a weight costs about 8 products, and an input or an output about 6.
+  const Index tiles = s.batch * count_tiles(s, s.y_height()) * count_tiles(s, s.y_width());
+  const Index weights = s.channels * s.filters;
+  const Index per_point = (tiles + 8) * weights + 6 * tiles * (s.channels + s.filters);
+  return (side + kernel - 1) * (side + kernel - 1) * per_point < count_links(s) * weights;
 }
 
 void forward_winograd(const ForwardPass& pass) {

@@ -1,6 +1,5 @@
-// A dense layer's backward pass. For a small batch, a few rows of weights stay in registers while
-// the batch goes by, adding to dx and collecting their own gradient, so that each is read once and
-// can be updated on the spot. A large batch takes two ordinary matrix products.
+// A dense layer's backward pass. A small batch takes sweeps, which read each weight once. A large
+// one takes two ordinary matrix products.
 
 #include <fedengine/kernels/cpu/targets.hpp>
 #include <fedengine/kernels/linear.hpp>
@@ -10,28 +9,15 @@
 #include <hwy/foreach_target.h>
 
 #include <fedengine/kernels/cpu/matrix-inl.hpp>
+#include <fedengine/kernels/cpu/sweep-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int sweep_rows = 6;
-constexpr int sweep_vectors(bool both) { return max_sums / sweep_rows / (both ? 2 : 1); }
-
-struct Sweep {
-  Index batch, columns;
-  const float* x;  // Interleaved, as is dx.
-  float* dx;
-  const float* weight;
-  float* target;
-  float scale;
-  bool accumulate;
-};
-
-// `offsets` are those of the rows of weights, and `g` is [batch, sweep_rows].
 template <int Rows, bool WithDx, bool WithDw>
 HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* offsets, const float* g) {
-  constexpr int vectors = sweep_vectors(WithDx && WithDw);
+  constexpr int vectors = sweep_width(WithDx && WithDw) / lanes;
   // Copies, or they would be read again after each store.
   const Sweep s = sweep;
   Index rows[Rows];
@@ -46,7 +32,18 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* offsets, const flo
         sums[i][j] = zero();
       }
     }
-    for (Index n = 0, at = first * s.batch; n < s.batch; ++n, at += vectors * lanes) {
+    if (HWY_UNLIKELY(s.ahead != 0) && first % 16 == 0) {
+      FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
+        FEDENGINE_UNROLL for (Index j = 0; j < vectors * lanes; j += 16) {
+          const Index at = rows[i] + first + j + s.ahead;
+          if (WithDx) __builtin_prefetch(s.weight + at, 0, 2);
+          if (WithDw && !(WithDx && s.target == s.weight)) __builtin_prefetch(s.target + at, 0, 2);
+        }
+      }
+    }
+    const float* gradients = g;
+    for (Index at = first * s.batch; at < (first + vectors * lanes) * s.batch;
+         at += vectors * lanes, gradients += s.g_row) {
       Vector x[vectors];
       Vector dx[vectors];
       FEDENGINE_UNROLL for (int j = 0; j < vectors; ++j) {
@@ -54,7 +51,7 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* offsets, const flo
         dx[j] = WithDx ? load(s.dx + at + j * lanes) : zero();
       }
       FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
-        const Vector gradient = splat(g[n * sweep_rows + i]);
+        const Vector gradient = splat(gradients[i]);
         FEDENGINE_UNROLL for (int j = 0; j < vectors; ++j) {
           sums[i][j] = hn::MulAdd(gradient, x[j], sums[i][j]);
           dx[j] = hn::MulAdd(gradient, weights[i][j], dx[j]);
@@ -86,11 +83,12 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* offsets, const flo
   if (first < s.columns) stretch(first, s.columns - first);
 }
 
-template <bool WithDx, bool WithDw>
 void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) {
   const LinearShape& s = op.shape;
   const GradientTarget& target = op.d_weight;
   const Index at = client * s.batch * s.inputs;
+  const bool to_input = op.dx != nullptr;
+  const bool to_weight = target.data != nullptr;
 
   // Behind a ReLU, many units have no gradient from any row of a small batch.
   const Scratch<Index> live(s.outputs);
@@ -105,11 +103,11 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
     }
     live[count] = unit * s.inputs;
     count += any ? 1 : 0;
-    if (WithDw && !target.accumulate && !any)
+    if (to_weight && !target.accumulate && !any)
       std::fill_n(target.of(client) + unit * s.inputs, s.inputs, 0.0F);
   }
 
-  constexpr Index width = sweep_vectors(WithDx && WithDw) * lanes;
+  const Index width = sweep_width(to_input && to_weight);
   const Index work = count * s.batch * s.inputs / lanes;
   parallel_ranges(ceil_div(s.inputs, width), work, [&](Index begin, Index end) HWY_ATTR {
     const Index first = begin * width;
@@ -117,22 +115,19 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
     const Index size = (end - begin) * width * s.batch;
     const Scratch<> x(2 * size);
     float* dx = x.data() + size;
-    if (WithDw) interleave(op.x + at + first, s.inputs, s.batch, columns, width, x.data());
-    std::fill_n(dx, WithDx ? size : 0, 0.0F);
+    if (to_weight) interleave(op.x + at + first, s.inputs, s.batch, columns, width, x.data());
+    std::fill_n(dx, to_input ? size : 0, 0.0F);
     const Sweep sweep{s.batch,
                       columns,
                       x.data(),
-                      dx,
+                      to_input ? dx : nullptr,
                       op.weight.of(client) + first,
-                      WithDw ? target.of(client) + first : nullptr,
+                      to_weight ? target.of(client) + first : nullptr,
                       target.scale_of(client),
                       target.accumulate};
-    for (Index i = 0; i < count; i += sweep_rows) {
-      with_constant<sweep_rows>(count - i, [&](auto rows) {
-        sweep_tile<rows(), WithDx, WithDw>(sweep, &live[i], &tiled[i * s.batch]);
-      });
-    }
-    for (Index k = 0; WithDx && k < columns; k += width) {
+    for (Index i = 0; i < count; i += sweep_rows)
+      sweep.run(count - i, &live[i], &tiled[i * s.batch]);
+    for (Index k = 0; to_input && k < columns; k += width) {
       for (Index n = 0; n < s.batch; ++n) {
         copy(dx + k * s.batch + n * width, op.dx + at + n * s.inputs + first + k,
              std::min(width, columns - k));
@@ -157,6 +152,14 @@ void backward_by_products(const LinearBackward& op, Index client, const float* g
 
 }  // namespace
 
+void Sweep::run(Index rows, const Index* offsets, const float* g) const {
+  with_constant<sweep_rows>(rows, [&](auto height) HWY_ATTR {
+    if (dx == nullptr) return sweep_tile<height(), false, true>(*this, offsets, g);
+    if (target == nullptr) return sweep_tile<height(), true, false>(*this, offsets, g);
+    sweep_tile<height(), true, true>(*this, offsets, g);
+  });
+}
+
 void linear_backward(const LinearBackward& op) {
   const LinearShape& s = op.shape;
   const Scratch<> room(s.batch * s.outputs);
@@ -165,17 +168,8 @@ void linear_backward(const LinearBackward& op) {
     const float* g =
         through_relu_and_bias(op.dy + at * s.outputs, s.relu ? op.y + at * s.outputs : nullptr,
                               s.batch, s.outputs, room.data(), op.d_bias, client);
-    const bool to_input = op.dx != nullptr;
-    const bool to_weight = op.d_weight.data != nullptr;
-    if (s.batch > small_batch) {
-      backward_by_products(op, client, g);
-    } else if (to_input && to_weight) {
-      backward_by_sweeps<true, true>(op, client, g);
-    } else if (to_input) {
-      backward_by_sweeps<true, false>(op, client, g);
-    } else if (to_weight) {
-      backward_by_sweeps<false, true>(op, client, g);
-    }
+    if (op.dx == nullptr && op.d_weight.data == nullptr) continue;
+    (s.batch > small_batch ? backward_by_products : backward_by_sweeps)(op, client, g);
   }
 }
 

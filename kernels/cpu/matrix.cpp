@@ -89,6 +89,35 @@ HWY_INLINE void transpose_square([[maybe_unused]] Vector (&v)[lanes]) {
 #endif
 }
 
+// transpose() for a square with nothing missing.
+HWY_INLINE void transpose_whole(const float* from, Index from_row, float* to, Index to_row) {
+#if HWY_TARGET == HWY_AVX2
+  // Shuffles that cross the middle of a vector are slow here, so the loads do that part.
+  const Floats tag;
+  const hn::Half<Floats> half;
+  FEDENGINE_UNROLL for (Index j = 0; j < lanes; j += 4) {
+    Vector v[4];
+    FEDENGINE_UNROLL for (Index r = 0; r < 4; ++r) {
+      v[r] = hn::Combine(tag, hn::LoadU(half, from + (r + 4) * from_row + j),
+                         hn::LoadU(half, from + r * from_row + j));
+    }
+    const Vector even[] = {hn::InterleaveLower(tag, v[0], v[2]),
+                           hn::InterleaveUpper(tag, v[0], v[2])};
+    const Vector odd[] = {hn::InterleaveLower(tag, v[1], v[3]),
+                          hn::InterleaveUpper(tag, v[1], v[3])};
+    FEDENGINE_UNROLL for (Index r = 0; r < 2; ++r) {
+      store(hn::InterleaveLower(tag, even[r], odd[r]), to + (j + 2 * r) * to_row);
+      store(hn::InterleaveUpper(tag, even[r], odd[r]), to + (j + 2 * r + 1) * to_row);
+    }
+  }
+#else
+  Vector square[lanes];
+  FEDENGINE_UNROLL for (Index r = 0; r < lanes; ++r) square[r] = load(from + r * from_row);
+  transpose_square(square);
+  FEDENGINE_UNROLL for (Index r = 0; r < lanes; ++r) store(square[r], to + r * to_row);
+#endif
+}
+
 void matmul(const Matmul& m) {
   const Scratch<> b_by_rows(m.b.transposed ? m.depth * m.columns : 0);
   for (Index i = 0; i < m.count; ++i) {
@@ -139,7 +168,10 @@ void multiply_in_parallel(const Product& p) {
 void transpose(const float* from, Index from_row, Index rows, Index columns, float* to,
                Index to_row, Index padded_rows) {
   for (Index i = 0; i < rows; i += lanes) {
-    for (Index j = 0; j < columns; j += lanes) {
+    const Index whole = i + lanes <= rows ? columns / lanes * lanes : 0;
+    for (Index j = 0; j < whole; j += lanes)
+      transpose_whole(from + i * from_row + j, from_row, to + j * to_row + i, to_row);
+    for (Index j = whole; j < columns; j += lanes) {
       Vector square[lanes];
       FEDENGINE_UNROLL for (Index r = 0; r < lanes; ++r) {
         square[r] = i + r < rows ? load(from + (i + r) * from_row + j, columns - j) : zero();

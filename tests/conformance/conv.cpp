@@ -244,7 +244,27 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
       {2, 4, 11, 9, 16, 37, 5, 5, 1, 0},
       {1, 3, 5, 6, 37, 32, 5, 5, 1, 3},
       {1, 15, 7, 7, 17, 65, 5, 5, 1, 0},
-      {1, 7, 5, 4, 64, 63, 3, 3, 1, 1}};
+      {1, 7, 5, 4, 64, 63, 3, 3, 1, 1},
+      // More tiles than filters, in several chunks; then few tiles, and several blocks of weights.
+      {1, 14, 8, 7, 13, 17, 3, 3, 1, 1},
+      {1, 13, 7, 8, 12, 16, 5, 5, 1, 2},
+      {1, 7, 4, 4, 133, 19, 3, 3, 1, 1},
+      {1, 3, 4, 4, 67, 35, 5, 5, 1, 2},
+      // Small images, where much of each patch is padding, and some taps or pixels see nothing
+      // else.
+      {2, 10, 1, 1, 160, 37, 3, 3, 1, 1},
+      {1, 10, 2, 2, 64, 32, 3, 3, 1, 1},
+      {2, 7, 2, 2, 33, 70, 3, 3, 2, 1},
+      {1, 5, 7, 7, 41, 13, 3, 3, 2, 1},
+      {1, 2, 3, 2, 32, 5, 7, 2, 3, 3},
+      {1, 2, 1, 1, 35, 3, 1, 1, 2, 1},
+      {1, 75, 2, 2, 57, 7, 3, 3, 1, 1},
+      // On either side of the borders of that method.
+      {1, 3, 2, 2, 31, 16, 3, 3, 1, 1},
+      {1, 8, 4, 4, 32, 20, 1, 1, 2, 0},
+      {1, 9, 4, 4, 32, 20, 1, 1, 2, 0},
+      {1, 1024, 2, 2, 32, 1, 3, 3, 1, 1},
+      {1, 1025, 2, 2, 32, 1, 3, 3, 1, 1}};
   constexpr std::array epilogues{Epilogue::none, Epilogue::relu, Epilogue::relu_pool};
   Index number = 0;
   for (ConvShape shape : shapes) {
@@ -256,12 +276,15 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
 
   const ConvShape narrow{3, 2, 8, 7, 3, 17, 3, 3, 1, 0, Epilogue::relu_pool};
   const ConvShape wide{2, 8, 8, 8, 13, 16, 5, 5, 1, 0, Epilogue::relu_pool};
-  for (ConvShape shape : {narrow, wide}) {
+  const ConvShape deep{2, 5, 4, 4, 65, 16, 3, 3, 1, 1, Epilogue::relu_pool};
+  const ConvShape small{2, 3, 2, 1, 37, 19, 3, 3, 1, 1, Epilogue::relu};
+  for (ConvShape shape : {narrow, wide, deep, small}) {
     cases.push_back(
         {"conv_forward/ties " + describe(shape), [=](Trial& t) { check_ties(t, shape); }});
     for (Index each = 0; each < 11; ++each) add_cases(cases, shape, variant(each));
     for (const Epilogue epilogue : epilogues) {
       shape.epilogue = epilogue;
+      if (y_size(shape) == 0) continue;
       for (const Operand operand : {Operand::x, Operand::weight, Operand::dy}) {
         add_cases(cases, shape, {.nan_in = operand});
       }

@@ -65,6 +65,16 @@ Cases random_cases(Random random, int rounds) {
     const bool can_pool = conv.out_height() > 1 && conv.out_width() > 1;
     conv.epilogue = static_cast<kernels::Epilogue>(from(0, can_pool ? 2 : 1));
     add_cases(cases, conv, variant(from(0, 21)));
+
+    // As in the late stages of a deep network: few pixels, many channels and much padding.
+    if (!wide) continue;
+    const Index kernel = coin() ? 3 : from(1, 4);
+    kernels::ConvShape deep{1,          from(1, 11),   from(1, 5),
+                            from(1, 5), from(30, 140), up_to(40),
+                            kernel,     kernel,        coin() ? 1 : from(1, 3),
+                            kernel / 2};
+    deep.epilogue = static_cast<kernels::Epilogue>(from(0, 1));
+    add_cases(cases, deep, variant(from(0, 21)));
   }
   return cases;
 }

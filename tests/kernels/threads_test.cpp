@@ -55,6 +55,11 @@ TEST_CASE("kernels give equal bytes on 1, 2 and 5 threads") {
   }
   check_equal_bytes("strided conv2d", {{17, 6, 31, 29}, {37, 6, 4, 3}},
                     [](In x) { return conv2d(x[0], x[1], {}, {2, 1}); });
+  for (const Index stride : {1, 2}) {
+    const auto padded = [=](In x) { return conv2d(x[0], x[1], {}, {stride, 1}); };
+    check_equal_bytes("padded conv2d", {{10, 141, 4, 4}, {70, 141, 3, 3}}, padded);
+    check_equal_bytes("padded conv2d", {{70, 141, 2, 2}, {101, 141, 3, 3}}, padded);
+  }
   const auto dense = [](In x) { return linear(x[0], x[1], x[2], true); };
   check_equal_bytes("linear", {{10, 1024}, {512, 1024}, {512}}, dense);
   check_equal_bytes("linear", {{210, 301}, {3, 130, 301}, {3, 130}}, dense);
