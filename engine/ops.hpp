@@ -10,6 +10,7 @@
 #include <fedengine/engine/ops/loss.hpp>
 #include <fedengine/engine/ops/matmul.hpp>
 #include <fedengine/engine/ops/noise.hpp>
+#include <fedengine/engine/ops/norm.hpp>
 #include <fedengine/engine/ops/pool.hpp>
 #include <fedengine/engine/ops/recurrent.hpp>
 #include <fedengine/engine/ops/reduce.hpp>

@@ -8,7 +8,7 @@
 namespace fedengine::kernels {
 
 /// x is [images, height, width, channels] and y is [images, out_height(), out_width(), channels].
-/// The padding is at most half the kernel, and never wins.
+/// The padding is at most half the kernel. It never wins a maximum, and is zero in an average.
 struct PoolShape {
   Index images, height, width, channels, kernel, stride, padding;
 
@@ -16,6 +16,8 @@ struct PoolShape {
     return (height + 2 * padding - kernel) / stride + 1;
   }
   FEDENGINE_PORTABLE Index out_width() const { return (width + 2 * padding - kernel) / stride + 1; }
+  /// What each element of a window counts for in its average.
+  FEDENGINE_PORTABLE float share() const { return 1 / static_cast<float>(kernel * kernel); }
 };
 
 struct MaxPoolForward {
@@ -32,6 +34,21 @@ struct MaxPoolBackward {
   static constexpr std::string_view name = "max_pool_backward";
   PoolShape shape;
   const std::int32_t* winners;
+  const float* dy;
+  float* dx;
+};
+
+struct AveragePoolForward {
+  static constexpr std::string_view name = "average_pool_forward";
+  PoolShape shape;
+  const float* x;
+  float* y;
+};
+
+/// Each element of dx is its share of dy, summed over the windows that cover it.
+struct AveragePoolBackward {
+  static constexpr std::string_view name = "average_pool_backward";
+  PoolShape shape;
   const float* dy;
   float* dx;
 };
