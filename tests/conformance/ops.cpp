@@ -32,6 +32,13 @@ Tensor keys(Index first, Index count, Device device) {
   return Tensor::from(values, {count}, device);
 }
 
+BatchStatistics statistics_for(const Tensor& weight, bool training, const Tensor& rows = {}) {
+  return {.running_mean = Tensor::full(weight.shape(), 0.25F, weight.device()),
+          .running_variance = Tensor::full(weight.shape(), 0.5F, weight.device()),
+          .training = training,
+          .rows = rows};
+}
+
 Tensors leaves_on(Device device, Tensors tensors) {
   for (Tensor& tensor : tensors) tensor = tensor.to(device).with_grad();
   return tensors;
@@ -179,6 +186,18 @@ void add_layer_gradients(const GradientCases& add) {
   add(
       "max_pool2d", {{2, 2, 5, 4}}, [](In x) { return max_pool2d(x[0], 3, 2, 1); },
       Domain::piecewise);
+  add("avg_pool2d", {{2, 2, 5, 4}}, [](In x) { return avg_pool2d(x[0], 3, 2, 1); });
+  add("global_avg_pool2d", {{2, 3, 2, 3}}, [](In x) { return global_avg_pool2d(x[0]); });
+  add("batch_norm in a ragged cohort", {{9, 2, 3, 2}, {3, 2}, {3, 2}, {9, 2, 3, 2}}, [](In x) {
+    const Tensor rows = integers({3, 0, 2}, x[0].device());
+    return batch_norm(x[0], x[1], x[2], statistics_for(x[1], true, rows), {x[3]});
+  });
+  add(
+      "batch_norm in evaluation, and relu", {{3, 4}, {4}, {4}, {3, 4}},
+      [](In x) { return batch_norm(x[0], x[1], x[2], statistics_for(x[1], false), {x[3], true}); },
+      Domain::piecewise);
+  add("group_norm in a cohort", {{4, 6, 2, 2}, {2, 6}, {2, 6}},
+      [](In x) { return group_norm(x[0], 2, x[1], x[2]); });
   add("dropout", {{4, 3, 2, 2}},
       [](In x) { return dropout(x[0], 0.5F, keys(0, 2, x[0].device())); });
   add("add_noise", {{4, 3, 2, 2}},
@@ -255,6 +274,12 @@ void add_cohorts(Cases& cases) {
         [](In x) { return linear(x[0], x[1], x[2], true); });
     add("linear and concatenate", {{7}, {5, 7}, {5}},
         [](In x) { return concatenate({x[0], tanh(linear(x[0], x[1], x[2]))}, 1); });
+    add("batch_norm and avg_pool2d", {{5, 4, 3}, {5}, {5}}, [rows](In x) {
+      const Tensor counts = x[1].rank() == 2 ? integers(rows, x[0].device()) : Tensor();
+      return avg_pool2d(batch_norm(x[0], x[1], x[2], statistics_for(x[1], true, counts)), 2, 1);
+    });
+    add("group_norm and relu", {{6, 2, 3}, {6}, {6}},
+        [](In x) { return group_norm(x[0], 2, x[1], x[2], {.relu = true}); });
     add("conv2d and max_pool2d", {{3, 7, 6}, {5, 3, 3, 3}, {5}},
         [](In x) { return max_pool2d(conv2d(x[0], x[1], x[2], {2, 1}), 2, 1); });
     add("conv2d, relu and pool", {{2, 9, 8}, {6, 2, 5, 5}, {6}},
