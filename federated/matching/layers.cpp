@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include <fedengine/engine/error.hpp>
@@ -13,6 +12,10 @@ namespace fedengine::federated {
 namespace {
 
 using Kind = nn::PermutationGroup::Kind;
+
+[[noreturn]] void refuse_shared(const std::string& tensor) {
+  throw InputError(fmt::format("'{}' is shared or recurrent", tensor));
+}
 
 // A producer's axis holds the units and nothing else.
 void check_axis(const Layout& layout, const nn::UnitAxis& along, Index units, bool is_producer) {
@@ -43,9 +46,7 @@ void check_group(const nn::PermutationGroup& group, const Layout& layout, bool c
     for (const nn::UnitAxis& along : *axes) {
       check_axis(layout, along, group.units, axes == &group.producers);
       const bool recurs = axes == &group.followers && group.kind == Kind::recurrent;
-      if (!seen.emplace(along.tensor, recurs ? along.axis : 0).second) {
-        throw InputError(fmt::format("'{}' is shared or recurrent", along.tensor));
-      }
+      if (!seen.emplace(along.tensor, recurs ? along.axis : 0).second) refuse_shared(along.tensor);
     }
   }
 }
@@ -63,36 +64,35 @@ std::vector<Stage> stages_of(const std::vector<nn::PermutationGroup>& groups) {
   return stages;
 }
 
-// A tensor is frozen with the last stage that moves it, unless it only reads that stage's units.
+// Gives each stage its tensors, and lists those that are left.
 void assign_tensors(Layers& layers, const Layout& layout) {
-  std::map<std::string, const Stage*> last;
-  for (const Stage& stage : layers.stages) {
-    for (const Index group : stage.groups) {
-      for (const nn::UnitAxis& along : axes_of(layers.groups[group])) last[along.tensor] = &stage;
-    }
-  }
-  std::set<std::string> assigned;
+  std::set<std::string> frozen;
   for (Stage& stage : layers.stages) {
+    std::set<std::string> own;
     for (const Index index : stage.groups) {
       const nn::PermutationGroup& group = layers.groups[index];
-      for (const nn::UnitAxis& along : group.producers) {
-        if (last.at(along.tensor) != &stage || !assigned.insert(along.tensor).second) {
-          throw InputError(fmt::format("'{}' is shared or recurrent", along.tensor));
-        }
-        stage.tensors.push_back(along.tensor);
+      for (const nn::UnitAxis& along : axes_of(group)) {
+        if (frozen.contains(along.tensor)) refuse_shared(along.tensor);
+      }
+      for (const nn::UnitAxis& along : group.producers) own.insert(along.tensor);
+      for (const nn::UnitAxis& along : group.followers) {
+        if (group.kind != Kind::recurrent || layout.slot(along.tensor).statistic) continue;
+        own.insert(along.tensor);
       }
     }
-    for (const Index index : stage.groups) {
-      for (const nn::UnitAxis& along : layers.groups[index].followers) {
-        if (last.at(along.tensor) != &stage || layout.slot(along.tensor).statistic) continue;
-        if (assigned.insert(along.tensor).second) stage.tensors.push_back(along.tensor);
-      }
-    }
+    stage.tensors.assign(own.begin(), own.end());
+    frozen.merge(own);
   }
   for (const Slot& slot : layout.slots()) {
-    if (assigned.contains(slot.name)) continue;
+    if (frozen.contains(slot.name)) continue;
     (slot.statistic ? layers.statistics : layers.others).push_back(slot.name);
   }
+}
+
+bool is_follower(const Layers& layers, const std::string& name) {
+  return std::ranges::any_of(layers.groups, [&](const nn::PermutationGroup& group) {
+    return std::ranges::count(group.followers, name, &nn::UnitAxis::tensor) > 0;
+  });
 }
 
 // Names and shapes cannot tell a classifier's output layer from a decoder that only pretraining
@@ -102,6 +102,10 @@ void find_output(Layers& layers, nn::Network& model, const datasets::Dataset& da
   const Tensor x = data.gather(Tensor::zeros({1}, {}, DType::int32));
   model.eval();
   for (const std::string& name : std::exchange(layers.others, {})) {
+    if (is_follower(layers, name)) {
+      layers.others.push_back(name);
+      continue;
+    }
     std::vector<std::string> frozen;
     for (const Slot& slot : parameters.layout().slots()) {
       if (slot.name != name) frozen.push_back(slot.name);

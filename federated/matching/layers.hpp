@@ -11,7 +11,7 @@ namespace fedengine::federated {
 struct Stage {
   nn::PermutationGroup::Kind kind;
   std::vector<Index> groups;  ///< By their place in the model's list.
-  /// Their producers, and their learned followers that no later stage moves.
+  /// Their producers, and a recurrent group's followers. Other followers are averaged at the end.
   std::vector<std::string> tensors;
 };
 
