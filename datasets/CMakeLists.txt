@@ -1,4 +1,6 @@
 find_package(CURL REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+find_package(LibArchive REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -6,4 +8,5 @@ find_package(ZLIB REQUIRED)
 fedengine_library(datasets *.cpp)
 target_link_libraries(fedengine_datasets
                       PUBLIC fedengine::engine
-                      PRIVATE fmt::fmt CURL::libcurl OpenSSL::Crypto Threads::Threads ZLIB::ZLIB)
+                      PRIVATE fmt::fmt CURL::libcurl ICU::uc LibArchive::LibArchive OpenSSL::Crypto
+                              Threads::Threads ZLIB::ZLIB)

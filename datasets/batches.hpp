@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <fedengine/engine/tensor.hpp>
@@ -20,7 +21,8 @@ struct Batch {
 ///     for (auto [x, y] : data.batches(64)) nn::cross_entropy(model(x), y).backward();
 class Batches {
  public:
-  Batches(const Dataset& data, const std::vector<std::int32_t>& samples, Index batch_size);
+  Batches(const Dataset& data, const std::vector<std::int32_t>& samples, Index batch_size,
+          std::optional<Random> augment = {});
 
   Index size() const { return size_; }
   Batch operator[](Index index) const;
@@ -42,7 +44,9 @@ class Batches {
  private:
   std::shared_ptr<const Dataset> data_;  // Its own handle, so that a temporary can be looped over.
   Tensor samples_;
-  Tensor labels_;  // Those of samples_, uploaded once so that a batch needs no transfer.
+  Tensor labels_;             // Those of samples_, uploaded once so that a batch needs no transfer.
+  Tensor crops_;              // Likewise, if they are augmented.
+  std::vector<Index> steps_;  // Of each batch of texts.
   Index batch_size_;
   Index size_ = 0;
 };

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include <fedengine/datasets/csv.hpp>
-#include <fedengine/datasets/input_file.hpp>
 #include <fedengine/datasets/text.hpp>
+#include <fedengine/datasets/text_file.hpp>
 #include <fedengine/engine/files.hpp>
 
 namespace fedengine::datasets {
@@ -15,29 +15,15 @@ namespace {
 constexpr Index max_header_line = 100;
 constexpr std::size_t max_columns = 1 << 20;
 
-// Turns CRLF and CR into LF.
-void unify_line_ends(std::string& text) {
-  std::size_t kept = 0;
-  char previous = 0;
-  for (const char letter : text) {
-    if (letter != '\n' || previous != '\r') text[kept++] = letter == '\r' ? '\n' : letter;
-    previous = letter;
-  }
-  text.resize(kept);
-}
-
 }  // namespace
 
 CsvReader::CsvReader(std::filesystem::path path, const std::vector<std::string>& columns,
-                     std::size_t max_bytes)
-    : path_(std::move(path)), text_(InputFile(path_).read_rest(max_bytes)) {
-  constexpr std::string_view byte_order_mark = "\uFEFF";
-  if (text_.starts_with(byte_order_mark)) at_ = byte_order_mark.size();
-  unify_line_ends(text_);
-  find_header(columns);
+                     std::size_t max_bytes, Header header)
+    : path_(std::move(path)), text_(read_text(path_, max_bytes)) {
+  find_header(columns, header);
 }
 
-void CsvReader::find_header(const std::vector<std::string>& columns) {
+void CsvReader::find_header(const std::vector<std::string>& columns, Header header) {
   std::vector<std::string> fewest_missing = columns;
   Index closest_line = 0;
   for (Index line = 1; line <= max_header_line && at_ < text_.size(); ++line) {
@@ -47,6 +33,9 @@ void CsvReader::find_header(const std::vector<std::string>& columns) {
       at_ = start;
       next_line_ = line;
       if (!split_row()) continue;
+      if (header == Header::optional && cells_.size() > 1 && whole_number(cells_.front())) {
+        return do_without_header(columns.size());
+      }
       for (std::string& name : cells_) name = lower_case(name);
       std::vector<std::string> missing = columns;
       std::erase_if(missing, [&](auto& name) { return std::ranges::count(cells_, name) > 0; });
@@ -65,6 +54,10 @@ void CsvReader::find_header(const std::vector<std::string>& columns) {
     }
     at_ = std::min(text_.find('\n', start), text_.size()) + 1;
   }
+  if (header == Header::optional && closest_line == 0) {
+    separator_ = ',';
+    return do_without_header(columns.size());
+  }
   if (closest_line > 0) {
     fail(closest_line, fmt::format("the header has no column '{}'; it needs {}",
                                    fewest_missing.front(), fmt::join(columns, ", ")));
@@ -73,12 +66,18 @@ void CsvReader::find_header(const std::vector<std::string>& columns) {
                                     fmt::join(columns, ", ")));
 }
 
+void CsvReader::do_without_header(std::size_t columns) {
+  at_ = 0;
+  next_line_ = 1;
+  for (width_ = 0; width_ < columns; ++width_) positions_.push_back(width_);
+}
+
 bool CsvReader::next_row() {
   while (at_ < text_.size()) {
     if (!split_row()) fail("a quoted cell is not closed, or has text after its closing quote");
     while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
     if (cells_.size() > width_) {
-      fail(fmt::format("the row has {} cells and the header {}; quote a cell that holds a {}",
+      fail(fmt::format("the row has {} cells and the table {}; quote a cell that holds a {}",
                        cells_.size(), width_, excerpt({&separator_, 1})));
     }
     if (!cells_.empty()) return true;

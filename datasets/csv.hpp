@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -15,10 +16,15 @@ namespace fedengine::datasets {
 /// the header. Every failure is an InputError that names the file, the line and the cause.
 class CsvReader {
  public:
+  enum class Header : std::uint8_t {
+    required,
+    optional,  ///< If rows that start with a number come first, they have just `columns`, in order.
+  };
+
   /// The header is the first row that has all of `columns`, which are given in lower case. They
   /// may come in any order and letter case, and among others.
   CsvReader(std::filesystem::path path, const std::vector<std::string>& columns,
-            std::size_t max_bytes);
+            std::size_t max_bytes, Header header = Header::required);
 
   /// Moves to the next row that is not empty. False at the end.
   bool next_row();
@@ -31,7 +37,8 @@ class CsvReader {
   [[noreturn]] void fail(Index line, std::string_view cause) const;
 
  private:
-  void find_header(const std::vector<std::string>& columns);
+  void find_header(const std::vector<std::string>& columns, Header header);
+  void do_without_header(std::size_t columns);
   /// Splits the next row into cells_. False if it has a quote that is not closed properly.
   bool split_row();
   bool read_quoted(std::string& cell);

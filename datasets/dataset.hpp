@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include <fedengine/datasets/batches.hpp>
+#include <fedengine/datasets/vocabulary.hpp>
 #include <fedengine/engine/tensor.hpp>
 
 namespace fedengine::datasets {
@@ -22,6 +24,7 @@ struct Text {
   std::vector<std::string> vocabulary;  ///< By token. 0 is padding, and 1 whatever is unknown.
   std::vector<std::int32_t> lengths;    ///< Each sample's tokens.
   bool next_token = false;  ///< A label is the token that follows, so the classes are the tokens.
+  Tokenizer tokenizer = Tokenizer::words;
 };
 
 /// Labelled samples, numbered through the training set and on through the test set. They stay as
@@ -42,16 +45,34 @@ struct Dataset {
   Dataset to(Device device) const;
 
   /// The scaled inputs [samples, sample_shape...] of the int32 `samples`, zero for a negative one.
-  Tensor gather(const Tensor& samples) const;
+  /// Texts are cut to `steps`, if that is positive.
+  Tensor gather(const Tensor& samples, Index steps = 0) const;
+  /// The steps that these texts need, at least 1. It is 0 if the samples are not texts.
+  Index longest(std::span<const std::int32_t> samples) const;
 
-  /// One pass over the training set, in an order drawn from `shuffle` if that is given. The last
-  /// batch may be short. Give each epoch its own stream: `random.fork(epoch)`.
-  Batches batches(Index batch_size, std::optional<Random> shuffle = {}) const;
+  /// As gather(), with each image padded, cropped and mirrored as its int32 random_crop() says.
+  Tensor gather_augmented(const Tensor& samples, const Tensor& crops) const;
+  /// Throws InputError unless the samples are images.
+  void check_augmentable() const;
+
+  /// One pass over the training set, in an order drawn from `shuffle` and with crops drawn from
+  /// `augment`, where those are given. The last batch may be short, and a batch of texts is as long
+  /// as its longest. Give each epoch its own streams: `random.fork(epoch)`.
+  Batches batches(Index batch_size, std::optional<Random> shuffle = {},
+                  std::optional<Random> augment = {}) const;
   Batches test_batches(Index batch_size) const;
 
   /// The numbers of the samples in each set, in order.
   std::vector<std::int32_t> train_samples() const;
   std::vector<std::int32_t> test_samples() const;
 };
+
+/// The number of the kernels::Crop through which `sample` is seen in the epoch with this stream.
+std::int32_t random_crop(const Random& epoch, std::int32_t sample);
+
+/// The data set whose texts, of `text.lengths`, follow one another in `tokens`. It has no name or
+/// classes yet. Throws InputError if they would take more than 8 GiB once padded.
+Dataset text_dataset(Text text, std::span<const std::int32_t> tokens,
+                     const std::vector<std::int32_t>& labels, Index train_size);
 
 }  // namespace fedengine::datasets

@@ -1,7 +1,7 @@
 #include <curl/curl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <openssl/sha.h>
+#include <openssl/evp.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -13,6 +13,7 @@
 
 #include <fedengine/datasets/download.hpp>
 #include <fedengine/engine/error.hpp>
+#include <fedengine/engine/files.hpp>
 
 namespace fedengine::datasets {
 namespace {
@@ -47,7 +48,15 @@ int on_progress(void* state, curl_off_t total, curl_off_t done, curl_off_t /*to_
   return transfer.stopped ? 1 : 0;
 }
 
-bool holds(std::string_view gzipped, const Contents& expected) {
+bool has_checksum(std::span<const std::byte> bytes, std::string_view checksum) {
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned size = 0;
+  EVP_Digest(bytes.data(), bytes.size(), digest.data(), &size,
+             checksum.size() == 32 ? EVP_md5() : EVP_sha256(), nullptr);
+  return fmt::format("{:02x}", fmt::join(std::span(digest).first(size), "")) == checksum;
+}
+
+bool inflates_to(std::string_view gzipped, const Contents& expected) {
   std::vector<unsigned char> contents(expected.bytes);
   z_stream stream{};
   stream.next_in = reinterpret_cast<const unsigned char*>(gzipped.data());
@@ -58,11 +67,9 @@ bool holds(std::string_view gzipped, const Contents& expected) {
   if (inflateInit2(&stream, MAX_WBITS + gzip_header) != Z_OK) throw std::bad_alloc();
   const int status = inflate(&stream, Z_FINISH);
   inflateEnd(&stream);
-  if (status != Z_STREAM_END || stream.avail_in != 0) return false;
-
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(contents.data(), stream.total_out, digest.data());
-  return fmt::format("{:02x}", fmt::join(digest, "")) == expected.sha256;
+  return status == Z_STREAM_END && stream.avail_in == 0 &&
+         has_checksum(std::as_bytes(std::span(contents).first(stream.total_out)),
+                      expected.checksum);
 }
 
 std::filesystem::path variable(const char* name) {
@@ -70,16 +77,9 @@ std::filesystem::path variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-}  // namespace
-
-std::filesystem::path cache_folder(std::string_view name) {
-  if (const auto data = variable("FEDENGINE_DATA"); !data.empty()) return data / name;
-  const auto cache = variable("XDG_CACHE_HOME");
-  return (cache.empty() ? variable("HOME") / ".cache" : cache) / "fedengine" / name;
-}
-
-std::string download_gzipped(const std::string& url, const Contents& expected,
-                             const std::function<void(Index, Index)>& progress) {
+std::string fetch(const std::string& url, const PublishedFile& file,
+                  const std::function<void(Index, Index)>& progress) {
+  const Contents& expected = file.contents;
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
   if (curl == nullptr) throw std::runtime_error("libcurl did not start");
@@ -111,8 +111,47 @@ std::string download_gzipped(const std::string& url, const Contents& expected,
   if (status == CURLE_WRITE_ERROR) throw failure("it is larger than the published file");
   if (status != CURLE_OK)
     throw failure(detail[0] != 0 ? detail.data() : curl_easy_strerror(status));
-  if (!holds(transfer.body, expected)) throw failure("its checksum is not the published file's");
+  if (!(file.inflated ? inflates_to(transfer.body, expected)
+                      : has_checksum(std::as_bytes(std::span(transfer.body)), expected.checksum))) {
+    throw failure("its checksum is not the published file's");
+  }
   return std::move(transfer.body);
+}
+
+void download_one(const Source& source, const PublishedFile& file, const LoadOptions& options) {
+  if (!options.download) throw InputError(fmt::format("{} is not on this machine", source.name));
+  const std::filesystem::path folder = cache_folder(source.name);
+  std::error_code failure;
+  std::filesystem::create_directories(folder, failure);
+  if (failure) {
+    throw_bad_file(folder, failure.message() + " (FEDENGINE_DATA chooses another place)");
+  }
+  std::string url = options.mirror.empty() ? std::string(source.address) : options.mirror;
+  if (!url.ends_with('/')) url += '/';
+  const auto progress = [&](Index done, Index total) {
+    if (options.progress) options.progress(file.name, done, total);
+  };
+  write_file_atomically(folder / file.name, fetch(url + file.name, file, progress));
+}
+
+}  // namespace
+
+std::filesystem::path cache_folder(std::string_view name) {
+  if (const auto data = variable("FEDENGINE_DATA"); !data.empty()) return data / name;
+  const auto cache = variable("XDG_CACHE_HOME");
+  return (cache.empty() ? variable("HOME") / ".cache" : cache) / "fedengine" / name;
+}
+
+void download(const Source& source, std::span<const PublishedFile> files,
+              const LoadOptions& options) {
+  try {
+    for (; !files.empty(); files = files.subspan(1)) download_one(source, files.front(), options);
+  } catch (const InputError& error) {
+    std::vector<std::string_view> names;
+    for (const PublishedFile& file : files) names.emplace_back(file.name);
+    throw InputError(fmt::format("{}; put {} from {} into {}", error.what(), fmt::join(names, ", "),
+                                 source.address, cache_folder(source.name).string()));
+  }
 }
 
 }  // namespace fedengine::datasets

@@ -1,27 +1,41 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
-#include <fedengine/engine/shape.hpp>
+#include <fedengine/datasets/load.hpp>
 
 namespace fedengine::datasets {
 
-/// What a gzipped file holds once inflated. Mirrors compress the same contents differently.
+/// What a published file holds.
 struct Contents {
-  std::size_t bytes;
-  std::string_view sha256;  ///< In lower-case hexadecimal.
+  std::size_t bytes;  ///< At most.
+  std::string_view
+      checksum;  ///< SHA-256, or MD5 if only that is published, in lower-case hexadecimal.
+};
+
+struct PublishedFile {
+  std::string name;
+  Contents contents;
+  /// Whether `contents` are those once inflated. Mirrors compress the same ones differently.
+  bool inflated = false;
+};
+
+/// Where a named data set comes from.
+struct Source {
+  std::string_view name;
+  std::string_view address;  ///< Of the folder that has its files.
 };
 
 /// The folder for one data set's files, under $FEDENGINE_DATA, $XDG_CACHE_HOME/fedengine or
 /// ~/.cache/fedengine. It may not exist yet.
 std::filesystem::path cache_folder(std::string_view name);
 
-/// The bytes of the gzipped file at `url`. Throws InputError, naming the address and the cause, if
-/// it cannot be fetched or holds anything else. `progress` may throw to stop the transfer.
-std::string download_gzipped(const std::string& url, const Contents& expected,
-                             const std::function<void(Index done, Index total)>& progress);
+/// Downloads `files` into the source's cache folder, keeping each only if its checksum is right.
+/// Throws an InputError that gives the cause, and says which files to put where by hand.
+void download(const Source& source, std::span<const PublishedFile> files,
+              const LoadOptions& options);
 
 }  // namespace fedengine::datasets

@@ -32,4 +32,8 @@ class InputFile {
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
 
+/// The file in `folder` that is called `name`, or that with ".gz", in any letter case. `name` is in
+/// lower case. The path is empty if there is none.
+std::filesystem::path find_file(const std::filesystem::path& folder, std::string_view name);
+
 }  // namespace fedengine::datasets

@@ -8,10 +8,13 @@
 #include <filesystem>
 #include <limits>
 
+#include <fedengine/datasets/ag_news.hpp>
+#include <fedengine/datasets/cifar.hpp>
 #include <fedengine/datasets/idx.hpp>
 #include <fedengine/datasets/load.hpp>
 #include <fedengine/datasets/mnist.hpp>
 #include <fedengine/datasets/parity.hpp>
+#include <fedengine/datasets/plain_text.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/engine/names.hpp>
@@ -30,22 +33,31 @@ constexpr std::array named{
     Named{"fashion-mnist", load_fashion_mnist},
     Named{"mnist", load_mnist},
     Named{"parity", [](const LoadOptions& /*options*/) { return parity(7); }},
+    Named{"cifar10", load_cifar10},
+    Named{"ag-news", load_ag_news},
+    Named{"shakespeare", load_shakespeare},
 };
 
 struct Format {
   std::string_view description;
   bool (*recognizes)(const fs::path&);
-  Dataset (*read)(const fs::path&);
+  Dataset (*read)(const fs::path&, const LoadOptions&);
 };
 
 constexpr std::array formats{
-    Format{"a folder of IDX files such as train-images-idx3-ubyte", is_idx_folder, read_idx_folder},
+    Format{"a folder of IDX files such as train-images-idx3-ubyte", is_idx_folder,
+           [](const fs::path& path, const LoadOptions&) { return read_idx_folder(path); }},
+    Format{"CIFAR-10's binary folder or archive", is_cifar,
+           [](const fs::path& path, const LoadOptions&) { return read_cifar(path); }},
+    Format{"a folder with AG News's train.csv and test.csv", is_ag_news_folder,
+           read_ag_news_folder},
+    Format{"a file of plain text", is_plain_text, read_plain_text},
 };
 
-Dataset read_path(const fs::path& path) {
+Dataset read_path(const fs::path& path, const LoadOptions& options) {
   std::vector<std::string_view> descriptions;
   for (const Format& format : formats) {
-    if (format.recognizes(path)) return format.read(path);
+    if (format.recognizes(path)) return format.read(path, options);
     descriptions.push_back(format.description);
   }
   throw_bad_file(path, fmt::format("wanted {}", fmt::join(descriptions, ", or ")));
@@ -55,7 +67,7 @@ Dataset read(const std::string& name_or_path, const LoadOptions& options) {
   if (name_or_path.starts_with("parity:")) return parity_named(name_or_path);
   if (std::ranges::count(named, name_or_path, &Named::name) == 0) {
     std::error_code failure;
-    if (fs::exists(fs::status(name_or_path, failure))) return read_path(name_or_path);
+    if (fs::exists(fs::status(name_or_path, failure))) return read_path(name_or_path, options);
     if (fs::path(name_or_path).has_parent_path()) throw_bad_file(name_or_path, failure.message());
   }
   return named[find_name("data set", name_or_path, dataset_names())].load(options);
@@ -77,6 +89,7 @@ Scaling standard_scaling(const Dataset& data) {
 }
 
 Scaling scaling_for(const Dataset& data, Normalize normalize) {
+  if (data.text != nullptr) return {};
   switch (normalize) {
     case Normalize::unit:
       return {1.0F / 255, 0};
@@ -88,6 +101,14 @@ Scaling scaling_for(const Dataset& data, Normalize normalize) {
       break;
   }
   return {};
+}
+
+void check_counts(const char* maker, Index classes, Index train, Index test) {
+  if (classes < 1 || train < 1 || test < 0 ||
+      train > std::numeric_limits<std::int32_t>::max() - test) {
+    throw InputError(fmt::format("{}: cannot make {} classes of {} training and {} test samples",
+                                 maker, classes, train, test));
+  }
 }
 
 }  // namespace
@@ -106,12 +127,7 @@ std::vector<std::string> dataset_names() {
 }
 
 Dataset random_images(const Shape& sample, Index classes, Index train, Index test, Random random) {
-  if (classes < 1 || train < 1 || test < 0 ||
-      train > std::numeric_limits<std::int32_t>::max() - test) {
-    throw InputError(
-        fmt::format("random_images: cannot make {} classes of {} training and {} test samples",
-                    classes, train, test));
-  }
+  check_counts("random_images", classes, train, test);
   Dataset data;
   data.name = "random";
   data.sample_shape = sample;
@@ -130,6 +146,32 @@ Dataset random_images(const Shape& sample, Index classes, Index train, Index tes
   for (std::int32_t& label : std::span(data.labels.data<std::int32_t>(), data.size())) {
     label = static_cast<std::int32_t>(random.below(classes));
   }
+  return data;
+}
+
+Dataset random_texts(Index classes, Index train, Index test, Random random) {
+  check_counts("random_texts", classes, train, test);
+  Text text;
+  for (std::size_t token = 0; token < Vocabulary::max_size; ++token) {
+    text.vocabulary.push_back(fmt::to_string(token));
+  }
+  std::vector<std::int32_t> tokens;
+  std::vector<std::int32_t> labels(train + test);
+  for (std::int32_t& label : labels) {
+    label = static_cast<std::int32_t>(random.below(classes));
+    // Log-logistic: a tenth have under 29 words, half under 39, and one in a hundred over 74.
+    const double share = random.uniform();
+    const double length = std::min(38.7 * std::pow(share / (1 - share), 0.14), 200.0);
+    text.lengths.push_back(static_cast<std::int32_t>(std::lround(length)));
+    for (std::int32_t word = 0; word < text.lengths.back(); ++word) {
+      // Zipf's law, from the unknown token on.
+      tokens.push_back(
+          static_cast<std::int32_t>(std::pow(Vocabulary::max_size - 1.0, random.uniform())));
+    }
+  }
+  Dataset data = text_dataset(std::move(text), tokens, labels, train);
+  data.name = "random";
+  data.classes = classes;
   return data;
 }
 

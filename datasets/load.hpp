@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +12,7 @@
 
 namespace fedengine::datasets {
 
-/// What stored bytes become in a batch.
+/// What stored bytes become in a batch. Tokens are never scaled.
 enum class Normalize : std::uint8_t {
   none,       ///< 0 to 255.
   unit,       ///< 0 to 1.
@@ -28,9 +29,11 @@ struct LoadOptions {
   bool download = true;
   /// The address of a folder to fetch the files from, in place of the official one.
   std::string mirror;
+  /// If set, texts are encoded with this, such as a saved model's, and not with one of their own.
+  std::shared_ptr<const Vocabulary> vocabulary;
 };
 
-/// A data set by name, or the one in a folder, on the host. Throws InputError, naming the cause, if
+/// A data set by name, or the one at a path, on the host. Throws InputError, naming the cause, if
 /// it is unknown, damaged, or missing and cannot be fetched.
 Dataset load(const std::string& name_or_path, const LoadOptions& options = {});
 
@@ -39,5 +42,8 @@ std::vector<std::string> dataset_names();
 
 /// Random bytes scaled from -1 to 1, with random labels: for timing a model without real data.
 Dataset random_images(const Shape& sample, Index classes, Index train, Index test, Random random);
+
+/// Likewise for texts. Their lengths are spread as AG News's are, about a mean of 40 words.
+Dataset random_texts(Index classes, Index train, Index test, Random random);
 
 }  // namespace fedengine::datasets

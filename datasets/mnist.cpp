@@ -1,12 +1,7 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <algorithm>
 
 #include <fedengine/datasets/idx.hpp>
 #include <fedengine/datasets/mnist.hpp>
-#include <fedengine/engine/error.hpp>
-#include <fedengine/engine/files.hpp>
 
 namespace fedengine::datasets {
 namespace {
@@ -29,49 +24,25 @@ constexpr MnistLike mnist{
       {7'840'016, "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7"},
       {10'008, "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2"}}}};
 
-std::string gzipped_name(std::size_t file) { return fmt::format("{}.gz", idx_names[file]); }
-
-std::vector<std::size_t> missing_files(const fs::path& folder) {
+std::vector<PublishedFile> missing_files(const MnistLike& source, const fs::path& folder) {
   const auto found = find_idx_files(folder);
-  std::vector<std::size_t> missing;
+  std::vector<PublishedFile> missing;
   for (std::size_t file = 0; file < found.size(); ++file) {
-    if (found[file].empty()) missing.push_back(file);
+    if (!found[file].empty()) continue;
+    missing.push_back(
+        {fmt::format("{}.gz", idx_names[file]), source.files[file], /*inflated=*/true});
   }
   return missing;
-}
-
-void fetch(const MnistLike& source, std::size_t file, const fs::path& folder,
-           const LoadOptions& options) {
-  if (!options.download) throw InputError(fmt::format("{} is not on this machine", source.name));
-  std::error_code failure;
-  fs::create_directories(folder, failure);
-  if (failure) {
-    throw_bad_file(folder, failure.message() + " (FEDENGINE_DATA chooses another place)");
-  }
-  std::string url = options.mirror.empty() ? std::string(source.address) : options.mirror;
-  if (!url.ends_with('/')) url += '/';
-  const std::string name = gzipped_name(file);
-  const auto progress = [&](Index done, Index total) {
-    if (options.progress) options.progress(name, done, total);
-  };
-  write_file_atomically(folder / name, download_gzipped(url + name, source.files[file], progress));
 }
 
 }  // namespace
 
 Dataset load_mnist_like(const MnistLike& source, const LoadOptions& options) {
   const fs::path installed = fs::path("/usr/share/datasets") / source.name;
-  if (missing_files(installed).empty()) return read_idx_folder(installed);
+  if (missing_files(source, installed).empty()) return read_idx_folder(installed);
 
   const fs::path folder = cache_folder(source.name);
-  try {
-    for (const std::size_t file : missing_files(folder)) fetch(source, file, folder, options);
-  } catch (const InputError& error) {
-    std::vector<std::string> names;
-    std::ranges::transform(missing_files(folder), std::back_inserter(names), gzipped_name);
-    throw InputError(fmt::format("{}; put {} from {} into {}", error.what(), fmt::join(names, ", "),
-                                 source.address, folder.string()));
-  }
+  download({source.name, source.address}, missing_files(source, folder), options);
   return read_idx_folder(folder);
 }
 

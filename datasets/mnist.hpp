@@ -12,7 +12,7 @@ namespace fedengine::datasets {
 struct MnistLike {
   std::string_view name;
   std::string_view address;
-  std::array<Contents, 4> files;  ///< In the order of idx_names.
+  std::array<Contents, 4> files;  ///< Once inflated, in the order of idx_names.
 };
 
 /// From /usr/share/datasets/NAME, else from the user's cache, after fetching what that lacks.

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 #include <numeric>
 
@@ -23,27 +24,69 @@ BatchFeed::BatchFeed(const datasets::Dataset& data, Index capacity)
                              DType::uint8)),
       rate_(Tensor::empty({1}, data.inputs.device())) {}
 
-bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
+// The lists that kernels::NextBatch reads.
+struct BatchFeed::Route {
   std::vector<int32_t> order;
   std::vector<int32_t> sample_at;
-  starts_.clear();
-  for (const Lane& lane : lanes) {
-    const Index size = std::ssize(lane.samples);
-    check_visits(std::ssize(sample_at) + size, pass.epochs);
-    starts_.push_back(
-        {.first = static_cast<int32_t>(order.size()),
-         .samples = static_cast<int32_t>(size),
-         .steps = static_cast<int32_t>(kernels::ceil_div(size, pass.batch_size) * pass.epochs),
-         .step = 0,
-         .key = lane.random.fork(0).key()});
-    Random shuffling = lane.random.fork(1);
-    for (Index epoch = 0; epoch < pass.epochs; ++epoch) {
-      order.resize(order.size() + size);
-      const auto visit = std::span(order).last(size);
-      std::iota(visit.begin(), visit.end(), static_cast<int32_t>(sample_at.size()));
-      if (pass.shuffle) shuffling.shuffle(visit);
+  std::vector<int32_t> crop_at;
+};
+
+void BatchFeed::add_lane(const Lane& lane, const Pass& pass, Route& route) {
+  const auto first_position = static_cast<int32_t>(route.sample_at.size());
+  for (Index view = 0; view < pass.views(); ++view) {
+    route.sample_at.insert(route.sample_at.end(), lane.samples.begin(), lane.samples.end());
+    if (!pass.augment) continue;
+    const Random cropping = lane.random.fork(2).fork(view);
+    for (const int32_t sample : lane.samples) {
+      route.crop_at.push_back(datasets::random_crop(cropping, sample));
     }
-    sample_at.insert(sample_at.end(), lane.samples.begin(), lane.samples.end());
+  }
+
+  const Index epochs = pass.survey ? 1 : pass.epochs;
+  const Index size = std::ssize(lane.samples) * (pass.survey ? pass.views() : 1);
+  starts_.push_back(
+      {.first = static_cast<int32_t>(route.order.size()),
+       .samples = static_cast<int32_t>(size),
+       .steps = static_cast<int32_t>(kernels::ceil_div(size, pass.batch_size) * epochs),
+       .step = 0,
+       .key = lane.random.fork(0).key()});
+  Random shuffling = lane.random.fork(1);
+  for (Index epoch = 0; epoch < epochs; ++epoch) {
+    route.order.resize(route.order.size() + size);
+    const auto visit = std::span(route.order).last(size);
+    std::iota(visit.begin(), visit.end(),
+              first_position + static_cast<int32_t>(pass.augment ? epoch * size : 0));
+    if (pass.shuffle) shuffling.shuffle(visit);
+    if (pass.survey && data_.text != nullptr) {
+      std::ranges::stable_sort(visit, std::greater(), [&](int32_t position) {
+        return data_.text->lengths.at(route.sample_at[position]);
+      });
+    }
+  }
+}
+
+void BatchFeed::measure_texts(const Route& route) {
+  longest_.assign(starts_.front().steps, 1);
+  for (kernels::Cursor cursor : starts_) {
+    for (; cursor.step < cursor.steps; ++cursor.step) {
+      Index& longest = longest_.at(cursor.step);
+      for (const int32_t position :
+           std::span(route.order).subspan(cursor.start(batch_size_), cursor.rows(batch_size_))) {
+        longest = std::max<Index>(longest, data_.text->lengths.at(route.sample_at[position]));
+      }
+    }
+  }
+}
+
+bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
+  if (pass.augment) data_.check_augmentable();
+  Route route;
+  starts_.clear();
+  Index samples = 0;
+  for (const Lane& lane : lanes) {
+    samples += std::ssize(lane.samples);
+    check_visits(samples, pass.epochs);
+    add_lane(lane, pass, route);
   }
 
   const auto cursors = std::as_bytes(std::span(starts_));
@@ -52,10 +95,13 @@ bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
   const auto upload = [&](Tensor& buffer, const std::vector<int32_t>& values) {
     return copy_to_front(buffer, Tensor::from(values, {std::ssize(values)}), rate_.device());
   };
-  const bool same_order = upload(order_, order);
-  const bool same_samples = upload(sample_at_, sample_at);
+  const bool same_order = upload(order_, route.order);
+  const bool same_samples = upload(sample_at_, route.sample_at);
+  const bool same_crops = !pass.augment || upload(crop_at_, route.crop_at);
+  const bool same_kind = std::exchange(augment_, pass.augment) == pass.augment;
   const bool same_batch = std::exchange(batch_size_, pass.batch_size) == pass.batch_size;
-  return same_order && same_samples && same_batch;
+  if (data_.text != nullptr) measure_texts(route);
+  return same_order && same_samples && same_crops && same_kind && same_batch;
 }
 
 Index BatchFeed::clients_at(Index step) const {
@@ -64,10 +110,12 @@ Index BatchFeed::clients_at(Index step) const {
          starts_.begin();
 }
 
-Batch BatchFeed::next(Index clients, const Tensor& rates, Index step, bool trim) const {
+Batch BatchFeed::next(Index clients, const Tensor& rates, Index step, bool trim,
+                      Index length) const {
   const Device device = rate_.device();
   const auto integers = [&](Index size) { return Tensor::empty({size}, device, DType::int32); };
   Tensor samples = integers(clients * batch_size_);
+  Tensor crops = augment_ ? integers(clients * batch_size_) : Tensor();
   Batch batch{.clients = clients,
               .labels = integers(clients * batch_size_),
               .positions = integers(clients * batch_size_),
@@ -87,15 +135,18 @@ Batch BatchFeed::next(Index clients, const Tensor& rates, Index step, bool trim)
                                 .rows = batch.rows.data<int32_t>(),
                                 .counts = batch.counts.data(),
                                 .rates = rates.data(),
-                                .keys = batch.keys.data<std::uint64_t>()});
+                                .keys = batch.keys.data<std::uint64_t>(),
+                                .crop_at = augment_ ? crop_at_.data<int32_t>() : nullptr,
+                                .crops = crops.data_or_null<int32_t>()});
 
   kernels::Cursor lone = starts_.front();
   lone.step = static_cast<int32_t>(step);
   if (const Index rows = lone.rows(batch_size_); trim && clients == 1 && rows < batch_size_) {
-    for (Tensor* list : {&samples, &batch.labels, &batch.positions})
-      *list = list->narrow(0, 0, rows);
+    for (Tensor* list : {&samples, &batch.labels, &batch.positions, &crops}) {
+      if (list->defined()) *list = list->narrow(0, 0, rows);
+    }
   }
-  batch.inputs = data_.gather(samples);
+  batch.inputs = augment_ ? data_.gather_augmented(samples, crops) : data_.gather(samples, length);
   return batch;
 }
 

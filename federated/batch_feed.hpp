@@ -32,6 +32,14 @@ struct Pass {
   Index epochs = 1;
   bool shuffle = false;
   float lr = 0;
+  /// Images are cropped and mirrored, anew in each epoch, so each visit has a position of its own.
+  bool augment = false;
+  /// For a pass whose order does not matter. Every position is visited once, the longest texts
+  /// first.
+  bool survey = false;
+
+  /// How many positions each sample has.
+  Index views() const { return augment ? epochs : 1; }
 };
 
 /// Throws InputError if a cohort of this many samples cannot count its way through the epochs.
@@ -50,18 +58,28 @@ class BatchFeed {
   /// How many clients still have a batch at this step; 0 at the end of the pass.
   Index clients_at(Index step) const;
 
+  /// The longest text of any client at this step; 0 if the samples are not texts.
+  Index longest_at(Index step) const { return longest_.empty() ? 0 : longest_[step]; }
+
   /// The next batch of the first `clients` lanes, whose learning rates it writes to `rates`: 0 for
   /// one that has finished. With `trim`, a lone client's batch has no padding, and must be that of
-  /// `step`.
-  Batch next(Index clients, const Tensor& rates, Index step, bool trim) const;
+  /// `step`. Texts are cut to `length`, if that is positive.
+  Batch next(Index clients, const Tensor& rates, Index step, bool trim, Index length = 0) const;
 
  private:
+  struct Route;
+  void add_lane(const Lane& lane, const Pass& pass, Route& route);
+  void measure_texts(const Route& route);
+
   const datasets::Dataset& data_;
   Index batch_size_ = 0;
+  bool augment_ = false;
   std::vector<kernels::Cursor> starts_;
+  std::vector<Index> longest_;  // By step.
   Tensor cursors_;
   Tensor order_;
   Tensor sample_at_;
+  Tensor crop_at_;
   Tensor rate_;
 };
 

@@ -47,8 +47,10 @@ void Cohort::train(const LocalTraining& training) {
 Tensor Cohort::features() {
   // Every client's batch is padded to this size, so it is no larger than the first client needs.
   const Index largest = round_.task().partition.size_of(clients_.front());
-  return trainer_.features(lanes(Random()),
-                           std::min(scoring_batch(round_.device(), size()), largest));
+  // The streams are train()'s, so that augmented images are the very same.
+  const LocalTraining training = round_.training();
+  return trainer_.features(lanes(round_.random("training").fork(training.stage)),
+                           std::min(scoring_batch(round_.device(), size()), largest), training);
 }
 
 void Cohort::send(const Tensor& values, Mean& mean, Weighting weighting) {

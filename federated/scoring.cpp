@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include <fedengine/federated/device_rules.hpp>
@@ -5,17 +6,23 @@
 
 namespace fedengine::federated {
 
-Scorer::Scorer(Federation& federation) : federation_(federation) {
-  const std::vector<std::int32_t>& test = federation.task().partition.test;
-  const auto label_of = federation.task().data.labels.to_vector<std::int32_t>();
+Scorer::Scorer(Federation& federation)
+    : federation_(federation), order_(federation.task().partition.test) {
+  const datasets::Dataset& data = federation.task().data;
+  if (data.text != nullptr) {
+    std::ranges::stable_sort(order_, std::greater(),
+                             [&](std::int32_t sample) { return data.text->lengths.at(sample); });
+  }
+  const auto label_of = data.labels.to_vector<std::int32_t>();
   std::vector<std::int32_t> labels;
-  labels.reserve(test.size());
-  for (const std::int32_t sample : test) labels.push_back(label_of[sample]);
-  samples_ = Tensor::from(test, {std::ssize(test)}, federation.device());
-  labels_ = Tensor::from(labels, {std::ssize(test)}, federation.device());
+  labels.reserve(order_.size());
+  for (const std::int32_t sample : order_) labels.push_back(label_of[sample]);
+  samples_ = Tensor::from(order_, {std::ssize(order_)}, federation.device());
+  labels_ = Tensor::from(labels, {std::ssize(order_)}, federation.device());
 }
 
 Score Scorer::score(const Model& model) {
+  const datasets::Dataset& data = federation_.data_on_device();
   const Index count = samples_.numel();
   const Index batch = scoring_batch(federation_.device());
   const Index per_job = 8 * batch;  // Enough to hide loading the weights.
@@ -27,7 +34,8 @@ Score Scorer::score(const Model& model) {
     const Index end = std::min(count, (job + 1) * per_job);
     for (Index first = job * per_job; first < end; first += batch) {
       const Index rows = std::min(batch, end - first);
-      const Tensor inputs = federation_.data_on_device().gather(samples_.narrow(0, first, rows));
+      const Tensor inputs = data.gather(samples_.narrow(0, first, rows),
+                                        data.longest(std::span(order_).subspan(first, rows)));
       results.narrow(0, first, rows)
           .copy_from(trainer.score(inputs, labels_.narrow(0, first, rows),
                                    results.narrow(0, count + first, rows)));

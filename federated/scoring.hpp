@@ -19,6 +19,7 @@ class Scorer {
 
  private:
   Federation& federation_;
+  std::vector<std::int32_t> order_;  // The test samples, the longest texts first.
   Tensor samples_;
   Tensor labels_;
 };

@@ -10,12 +10,18 @@
 namespace fedengine::federated {
 namespace {
 
+// The next of the sizes of which there are `per_doubling` between powers of two.
+Index coarsened(Index size, Index per_doubling) {
+  const auto power = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(size)));
+  return kernels::round_up(size, std::max<Index>(power / per_doubling, 1));
+}
+
 // Each width needs a recording of its own, so there are only four to a doubling. The extra clients
 // have finished: they have no rows and a rate of zero.
-Index recorded_width(Index clients) {
-  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(clients)) / 4);
-  return kernels::round_up(clients, std::max<Index>(unit, 1));
-}
+Index recorded_width(Index clients) { return coarsened(clients, 4); }
+
+// So does each length of text: 32, 48, 64, 96, 128 and so on.
+Index recorded_length(Index longest) { return coarsened(std::max<Index>(longest, 32), 2); }
 
 }  // namespace
 
@@ -25,6 +31,7 @@ Trainer::Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& da
       feed_(data, capacity),
       features_feed_(data, capacity),
       loss_sums_(Tensor::empty({capacity}, data.inputs.device())),
+      max_length_(data.sample_shape.numel()),
       replayer_(data.inputs.device(), model_->is_static()) {
   parameters_.move_to(data.inputs.device(), capacity);
 }
@@ -34,7 +41,7 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
   const Index cohort = std::ssize(lanes);
   prepare(training, cohort);
   if (training.optimizer_state != nullptr) load_optimizer(*training.optimizer_state);
-  const Pass pass{batch_size, training.epochs, shuffle, training.lr};
+  const Pass pass{batch_size, training.epochs, shuffle, training.lr, training.augment};
   if (!feed_.start(lanes, pass)) replayer_.clear();
   const Penalty& penalty =
       replayer_.records() ? at_fixed_addresses(training.penalty) : training.penalty;
@@ -42,12 +49,19 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
   for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
     const Index active = feed_.clients_at(index);
     const Index width = replayer_.records() ? std::min(recorded_width(active), cohort) : active;
-    replayer_.run(width, [&] {
-      step(feed_.next(width, optimizer_->rates(), index, !replayer_.records()), penalty);
+    const Index length = length_at(feed_, index);
+    replayer_.run(length << 32 | width, [&] {
+      step(feed_.next(width, optimizer_->rates(), index, !replayer_.records(), length), penalty);
     });
   }
   if (training.optimizer_state != nullptr) save_optimizer(*training.optimizer_state);
   return loss_sums_.narrow(0, 0, cohort);
+}
+
+Index Trainer::length_at(const BatchFeed& feed, Index step) const {
+  const Index longest = feed.longest_at(step);
+  if (longest == 0 || !replayer_.records()) return longest;
+  return std::min(recorded_length(longest), max_length_);
 }
 
 void Trainer::step(const Batch& batch, const Penalty& penalty) {
@@ -120,20 +134,25 @@ const Penalty& Trainer::at_fixed_addresses(const Penalty& penalty) {
   return penalty_;
 }
 
-Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size) {
+Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size,
+                         const LocalTraining& training) {
   const NoGrad no_grad;
   model_->eval();
-  features_feed_.start(lanes, {batch_size});
+  const Pass pass{.batch_size = batch_size,
+                  .epochs = training.epochs,
+                  .augment = training.augment,
+                  .survey = true};
+  features_feed_.start(lanes, pass);
   Index samples = 0;
-  for (const Lane& lane : lanes) samples += std::ssize(lane.samples);
+  for (const Lane& lane : lanes) samples += std::ssize(lane.samples) * pass.views();
   // Tables of one size share their memory, where each new size would be paged in afresh.
   most_samples_ = std::max(most_samples_, samples);
 
   const Tensor unused_rates = Tensor::empty_like(loss_sums_);
   Tensor table;
   for (Index index = 0; features_feed_.clients_at(index) > 0; ++index) {
-    const Batch batch =
-        features_feed_.next(features_feed_.clients_at(index), unused_rates, index, /*trim=*/true);
+    const Batch batch = features_feed_.next(features_feed_.clients_at(index), unused_rates, index,
+                                            /*trim=*/true, length_at(features_feed_, index));
     parameters_.set_clients(batch.clients);
     const Tensor rows = model_->features(batch.inputs);
     if (!table.defined()) {

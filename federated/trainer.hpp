@@ -59,9 +59,10 @@ class Trainer {
   Tensor train(std::span<const Lane> lanes, Index batch_size, bool shuffle,
                const LocalTraining& training);
 
-  /// [all the lanes' samples, features]: what the last layer reads, each sample under its own
-  /// client's weights, in evaluation mode.
-  Tensor features(std::span<const Lane> lanes, Index batch_size);
+  /// [positions, features]: what the last layer reads of all that train() would show these lanes,
+  /// each sample under its own client's weights, in evaluation mode. An augmented image has a row
+  /// for each epoch.
+  Tensor features(std::span<const Lane> lanes, Index batch_size, const LocalTraining& training);
 
   /// Each row's loss under the first client's weights, in evaluation mode.
   Tensor score(const Tensor& inputs, const Tensor& labels, const Tensor& correct);
@@ -71,6 +72,7 @@ class Trainer {
   void save_optimizer(NamedTensors& state) const;
   void load_optimizer(const NamedTensors& state);
   const Penalty& at_fixed_addresses(const Penalty& penalty);
+  Index length_at(const BatchFeed& feed, Index step) const;
   void step(const Batch& batch, const Penalty& penalty);
 
   std::unique_ptr<nn::Network> model_;
@@ -79,6 +81,7 @@ class Trainer {
   BatchFeed features_feed_;  // Apart, so that its other batch size leaves the recordings valid.
   Tensor loss_sums_;
   Index most_samples_ = 0;
+  Index max_length_;  // Of a text.
 
   // What the optimiser and the recorded steps were made for.
   optim::Recipe recipe_;

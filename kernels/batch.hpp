@@ -43,16 +43,45 @@ struct NextBatch {
   float* counts;                  ///< [clients]: the rows again, for arithmetic.
   float* rates;                   ///< [clients]: `rate`, or 0 for a client without rows.
   std::uint64_t* keys;            ///< [clients]: derive_key(key, step), before the step advances.
+  const std::int32_t* crop_at = nullptr;  ///< Position -> Crop number, if images are augmented.
+  std::int32_t* crops = nullptr;          ///< [clients, batch]; null if `crop_at` is.
 };
 
-/// y[i, :] = scale * table[indices[i], :] + shift, or zeros where the index is negative. The table
-/// has rows of `size` elements, and is given either as bytes or as floats.
+/// y[i, :] = scale * table[indices[i], :size] + shift, or zeros where the index is negative. The
+/// table's rows are `pitch` elements apart, and it is given either as bytes or as floats.
 struct GatherRows {
   static constexpr std::string_view name = "gather_rows";
-  Index count, size;
+  Index count, size, pitch;
   const std::uint8_t* bytes;
   const float* floats;
   const std::int32_t* indices;
+  float scale, shift;
+  float* y;
+};
+
+/// One of the ways to pad an image with zeros, cut it back to its size, and perhaps mirror it.
+struct Crop {
+  static constexpr int padding = 4;
+  static constexpr int offsets = 2 * padding + 1;
+  static constexpr int count = 2 * offsets * offsets;
+
+  int down, right;  ///< From the image's corner to the crop's.
+  bool mirrored;
+
+  FEDENGINE_PORTABLE static Crop numbered(std::int32_t number) {
+    return {number / offsets % offsets - padding, number % offsets - padding, number >= count / 2};
+  }
+};
+
+/// GatherRows for images [height, width, channels], of which row i is seen through the Crop
+/// numbered crops[i]. The padding is scaled as a stored zero is.
+struct GatherCrops {
+  static constexpr std::string_view name = "gather_crops";
+  Index count, height, width, channels;
+  const std::uint8_t* bytes;
+  const float* floats;
+  const std::int32_t* indices;
+  const std::int32_t* crops;
   float scale, shift;
   float* y;
 };

@@ -18,13 +18,32 @@ void check_table(const char* op, const Tensor& table) {
 
 Tensor gather_rows(const Tensor& table, const Tensor& indices, float scale, float shift) {
   const Device device = common_device("gather_rows", {&table, &indices});
-  check_table("gather_rows", table);
+  check_table("gather_rows", table.rank() == 2 ? table.detach().narrow(0, 0, 1) : table);
   const bool bytes = table.dtype() == DType::uint8;
   Tensor y = Tensor::empty({indices.numel(), table.size(1)}, device);
   device.run(kernels::GatherRows{
-      indices.numel(), table.size(1), bytes ? table.data<std::uint8_t>() : nullptr,
-      bytes ? nullptr : table.data(), indices.contiguous().data<std::int32_t>(), scale, shift,
-      y.data()});
+      indices.numel(), table.size(1), table.strides()[0],
+      bytes ? table.data<std::uint8_t>() : nullptr, bytes ? nullptr : table.data(),
+      indices.contiguous().data<std::int32_t>(), scale, shift, y.data()});
+  return y;
+}
+
+Tensor gather_crops(const Tensor& images, const Tensor& indices, const Tensor& crops, float scale,
+                    float shift) {
+  const Device device = common_device("gather_crops", {&images, &indices, &crops});
+  if (images.rank() != 4 || !images.is_contiguous() || crops.numel() != indices.numel()) {
+    throw InputError(fmt::format(
+        "gather_crops: wanted contiguous images [rows, height, width, channels] and {} crops, got "
+        "{} and {}",
+        indices.numel(), images.shape().str(), crops.numel()));
+  }
+  const bool bytes = images.dtype() == DType::uint8;
+  Tensor y = Tensor::empty(Shape{indices.numel()} + images.shape().without(0), device);
+  device.run(kernels::GatherCrops{indices.numel(), images.size(1), images.size(2), images.size(3),
+                                  bytes ? images.data<std::uint8_t>() : nullptr,
+                                  bytes ? nullptr : images.data(),
+                                  indices.contiguous().data<std::int32_t>(),
+                                  crops.contiguous().data<std::int32_t>(), scale, shift, y.data()});
   return y;
 }
 

@@ -5,11 +5,16 @@
 namespace fedengine {
 
 // Rows in and out of a table [rows, size], by int32 indices that the caller keeps below `rows`. A
-// negative index marks padding. Neither is recorded on the tape.
+// negative index marks padding. None is recorded on the tape.
 
 /// [indices, size]: scale * table[index] + shift, or zeros for padding. The table is uint8 or
-/// float32.
+/// float32, and may be the first columns of a wider one.
 Tensor gather_rows(const Tensor& table, const Tensor& indices, float scale = 1, float shift = 0);
+
+/// The same for a table of images [rows, height, width, channels], each seen through the
+/// kernels::Crop that the int32 `crops` numbers.
+Tensor gather_crops(const Tensor& images, const Tensor& indices, const Tensor& crops,
+                    float scale = 1, float shift = 0);
 
 /// table[indices[i]] = rows[i], for distinct indices.
 void scatter_rows(const Tensor& table, const Tensor& indices, const Tensor& rows);

@@ -23,6 +23,7 @@ void next_batch(const NextBatch& op) {
       op.positions[at] = i < rows ? op.order[start + i] : -1;
       op.samples[at] = i < rows ? op.sample_at[op.positions[at]] : -1;
       op.labels[at] = i < rows ? op.label_of[op.samples[at]] : -1;
+      if (op.crops != nullptr) op.crops[at] = i < rows ? op.crop_at[op.positions[at]] : -1;
     }
     op.rows[client] = static_cast<std::int32_t>(rows);
     op.counts[client] = static_cast<float>(rows);
@@ -42,7 +43,7 @@ void gather_from(const Element* table, const GatherRows& op) {
       constexpr Index ahead = 4;
       for (Index next = row == begin ? row : row + ahead; next <= row + ahead && next < end;
            ++next) {
-        const Element* soon = table + std::max(op.indices[next], 0) * size;
+        const Element* soon = table + std::max(op.indices[next], 0) * op.pitch;
         for (Index i = 0; i < size; i += 64 / sizeof(Element)) __builtin_prefetch(soon + i);
       }
       float* HWY_RESTRICT y = op.y + row * size;
@@ -50,7 +51,7 @@ void gather_from(const Element* table, const GatherRows& op) {
         std::fill_n(y, size, 0.0F);
         continue;
       }
-      const Element* x = table + op.indices[row] * size;
+      const Element* x = table + op.indices[row] * op.pitch;
       for (Index i = 0; i < size; ++i) y[i] = scale * static_cast<float>(x[i]) + shift;
     }
   });
@@ -59,6 +60,53 @@ void gather_from(const Element* table, const GatherRows& op) {
 void gather_rows(const GatherRows& op) {
   if (op.bytes != nullptr) return gather_from(op.bytes, op);
   gather_from(op.floats, op);
+}
+
+// One line of a crop, from the line `x` of the image.
+template <class Element>
+void crop_line(const Element* x, Crop crop, const GatherCrops& op, float* HWY_RESTRICT y) {
+  const Index channels = op.channels;
+  const float scale = op.scale;
+  const float shift = op.shift;
+  // The crop's columns that lie inside the image, before any mirroring.
+  const Index first = std::max<Index>(-crop.right, 0);
+  const Index end = std::min(op.width - crop.right, op.width);
+  const Index offset = crop.right * channels;
+  if (!crop.mirrored) {
+    for (Index i = first * channels; i < end * channels; ++i) {
+      y[i] = scale * static_cast<float>(x[i + offset]) + shift;
+    }
+    return;
+  }
+  const Index last = (op.width - 1) * channels;
+  for (Index channel = 0; channel < channels; ++channel) {
+    for (Index i = first * channels; i < end * channels; i += channels) {
+      y[last - i + channel] = scale * static_cast<float>(x[i + offset + channel]) + shift;
+    }
+  }
+}
+
+template <class Element>
+void crop_from(const Element* table, const GatherCrops& op) {
+  const Index line = op.width * op.channels;
+  const Index size = op.height * line;
+  parallel_ranges(op.count, op.count * size, [&](Index begin, Index end) HWY_ATTR {
+    for (Index row = begin; row < end; ++row) {
+      float* y = op.y + row * size;
+      std::fill_n(y, size, op.indices[row] < 0 ? 0.0F : op.shift);
+      if (op.indices[row] < 0) continue;
+      const Element* x = table + op.indices[row] * size;
+      const Crop crop = Crop::numbered(op.crops[row]);
+      for (Index i = std::max(-crop.down, 0); i < std::min(op.height - crop.down, op.height); ++i) {
+        crop_line(x + (i + crop.down) * line, crop, op, y + i * line);
+      }
+    }
+  });
+}
+
+void gather_crops(const GatherCrops& op) {
+  if (op.bytes != nullptr) return crop_from(op.bytes, op);
+  crop_from(op.floats, op);
 }
 
 void scatter_rows(const ScatterRows& op) {
@@ -83,6 +131,7 @@ void copy_rows(const CopyRows& op) {
 void provide_batch(Backend& backend) {
   backend.provide<NextBatch>(next_batch);
   backend.provide<GatherRows>(gather_rows);
+  backend.provide<GatherCrops>(gather_crops);
   backend.provide<ScatterRows>(scatter_rows);
   backend.provide<CopyRows>(copy_rows);
 }

@@ -21,6 +21,7 @@ __global__ void next_batch_kernel(NextBatch op) {
     op.positions[at] = position;
     op.samples[at] = sample;
     op.labels[at] = row < rows ? op.label_of[sample] : -1;
+    if (op.crops != nullptr) op.crops[at] = row < rows ? op.crop_at[position] : -1;
   }
 
   __syncthreads();  // Every thread has read the cursor before it moves.
@@ -41,7 +42,7 @@ void gather_rows(Context& context, const GatherRows& op) {
     const Index column = 4 * quad;
     const Index left = op.size - column;
     const Index index = op.indices[row];
-    const Index from = index * op.size + column;
+    const Index from = index * op.pitch + column;
     Quad values{};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -51,6 +52,29 @@ void gather_rows(Context& context, const GatherRows& op) {
       values[i] = op.scale * value + op.shift;
     }
     store(op.y + row * op.size + column, values, left);
+  });
+}
+
+void gather_crops(Context& context, const GatherCrops& op) {
+  const Index pixels = op.height * op.width;
+  const Divisor<Index> width(op.width);
+  for_each(context, op.count, pixels, [op, pixels, width] __device__(Index row, Index pixel) {
+    const Index index = op.indices[row];
+    const Crop crop = Crop::numbered(op.crops[row]);
+    const auto [line, column] = width.divide(pixel);
+    const Index i = line + crop.down;
+    const Index j = (crop.mirrored ? op.width - 1 - column : column) + crop.right;
+    const bool inside = index >= 0 && i >= 0 && i < op.height && j >= 0 && j < op.width;
+    const Index from = (index * pixels + i * op.width + j) * op.channels;
+    float* y = op.y + (row * pixels + pixel) * op.channels;
+    for (Index channel = 0; channel < op.channels; ++channel) {
+      float value = 0;
+      if (inside) {
+        value = op.bytes != nullptr ? static_cast<float>(op.bytes[from + channel])
+                                    : op.floats[from + channel];
+      }
+      y[channel] = index < 0 ? 0.0F : op.scale * value + op.shift;
+    }
   });
 }
 
@@ -73,7 +97,7 @@ void copy_rows(Context& context, const CopyRows& op) {
 }  // namespace
 
 void provide_batch(Backend& backend, Context& context) {
-  provide(backend, context, next_batch, gather_rows, scatter_rows, copy_rows);
+  provide(backend, context, next_batch, gather_rows, gather_crops, scatter_rows, copy_rows);
 }
 
 }  // namespace fedengine::kernels::cuda

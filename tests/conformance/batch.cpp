@@ -13,6 +13,7 @@ namespace {
 
 using kernels::CopyRows;
 using kernels::Cursor;
+using kernels::GatherCrops;
 using kernels::GatherRows;
 using kernels::NextBatch;
 using kernels::ScatterRows;
@@ -34,6 +35,8 @@ void next_batch(const NextBatch& call) {
       call.positions[at] = row < rows ? call.order[cursor.first + seen + row] : -1;
       call.samples[at] = row < rows ? call.sample_at[call.positions[at]] : -1;
       call.labels[at] = row < rows ? call.label_of[call.samples[at]] : -1;
+      if (call.crops == nullptr) continue;
+      call.crops[at] = row < rows ? call.crop_at[call.positions[at]] : -1;
     }
     call.rows[client] = static_cast<std::int32_t>(rows);
     call.counts[client] = static_cast<float>(rows);
@@ -47,9 +50,36 @@ void gather(const GatherRows& call) {
     const Index row = call.indices[at / call.size];
     call.y[at] = 0;
     if (row < 0) continue;
-    const Index from = row * call.size + at % call.size;
+    const Index from = row * call.pitch + at % call.size;
     const double value = call.bytes != nullptr ? call.bytes[from] : double{call.floats[from]};
     call.y[at] = static_cast<float>(call.scale * value + call.shift);
+  }
+}
+
+// Pads the whole image, cuts the crop out of that, and then mirrors it.
+void crop(const GatherCrops& call) {
+  const Index size = call.height * call.width * call.channels;
+  const auto padded_at = [&](Index at, Index top, Index left) {
+    const Index pixel = at / call.channels;
+    return ((pixel / call.width + top) * (call.width + 8) + pixel % call.width + left) *
+               call.channels +
+           at % call.channels;
+  };
+  std::fill_n(call.y, call.count * size, 0.0F);
+  for (Index row = 0; row < call.count; ++row) {
+    if (call.indices[row] < 0) continue;
+    std::vector<double> padded((call.height + 8) * (call.width + 8) * call.channels);
+    for (Index at = 0, from = call.indices[row] * size; at < size; ++at, ++from) {
+      padded[padded_at(at, 4, 4)] =
+          call.bytes != nullptr ? call.bytes[from] : double{call.floats[from]};
+    }
+    const Index number = call.crops[row];
+    for (Index at = 0; at < size; ++at) {
+      const Index column = at / call.channels % call.width;
+      const Index moved = number < 81 ? 0 : (call.width - 1 - 2 * column) * call.channels;
+      const double value = padded[padded_at(at, number % 81 / 9, number % 9)];
+      call.y[row * size + at + moved] = static_cast<float>(call.scale * value + call.shift);
+    }
   }
 }
 
@@ -95,20 +125,26 @@ void check_next_batch(Trial& trial, Index batch, const Integers& sizes) {
   const auto order = trial.input("order", visits);
   const auto sample_at = trial.input("sample_at", shuffled(trial, total));
   const auto label_of = trial.input("label_of", shuffled(trial, total));
+  const bool cropped = batch != 17;
+  using List = Array<std::int32_t>;
+  const auto crop_at = cropped ? trial.input("crop_at", shuffled(trial, total)) : List();
   const auto rate = trial.input("rate", std::vector{0.05F});
   for (std::int32_t step = 0; step <= most_steps; ++step) {
     const auto name = [&](const char* array) { return fmt::format("step {}: {}", step, array); };
     const auto positions = trial.output<std::int32_t>(name("positions"), clients * batch);
     const auto samples = trial.output<std::int32_t>(name("samples"), clients * batch);
     const auto labels = trial.output<std::int32_t>(name("labels"), clients * batch);
+    const auto crops =
+        cropped ? trial.output<std::int32_t>(name("crops"), clients * batch) : List();
     const auto rows = trial.output<std::int32_t>(name("rows"), clients);
     const auto counts = trial.output(name("counts"), clients);
     const auto rates = trial.output(name("rates"), clients);
     const auto keys = trial.output<std::uint64_t>(name("keys"), clients);
     trial.run([&](Side on) {
-      return NextBatch{clients,      batch,      on(cursors),   on(order),   on(sample_at),
-                       on(label_of), on(rate),   on(positions), on(samples), on(labels),
-                       on(rows),     on(counts), on(rates),     on(keys)};
+      return NextBatch{clients,       batch,        on(cursors), on(order),
+                       on(sample_at), on(label_of), on(rate),    on(positions),
+                       on(samples),   on(labels),   on(rows),    on(counts),
+                       on(rates),     on(keys),     on(crop_at), on(crops)};
     });
   }
 }
@@ -121,20 +157,60 @@ Integers draw_indices(Trial& trial, Index count) {
   return indices;
 }
 
-void check_gather(Trial& trial, Index count, Index size, bool from_bytes) {
+// The same whole numbers, as one type or the other.
+struct Table {
+  Table(Trial& trial, Index size, bool as_bytes) {
+    const std::vector<float> values = trial.whole(size, 0, 255);
+    if (as_bytes) {
+      bytes = trial.input("bytes", std::vector<std::uint8_t>(values.begin(), values.end()));
+    } else {
+      floats = trial.input("floats", values);
+    }
+  }
+
+  Array<std::uint8_t> bytes;
+  Array<float> floats;
+};
+
+void check_gather(Trial& trial, Index count, Index size, Index pitch, bool from_bytes) {
   trial.misalign(size % 2 == 1);
   Integers rows = draw_indices(trial, count);
   rows.back() = rows.front();
-  const std::vector<float> table = trial.whole((count + 3) * size, 0, 255);
-  const auto bytes =
-      from_bytes ? trial.input("bytes", std::vector<std::uint8_t>(table.begin(), table.end()))
-                 : Array<std::uint8_t>();
-  const auto floats = from_bytes ? Array<float>() : trial.input("floats", table);
+  const Table table(trial, (count + 3) * pitch, from_bytes);
   const auto indices = trial.input("indices", rows);
   const auto y = trial.output("y", count * size, {4 * roundoff});
   trial.run([&](Side on) {
-    return GatherRows{count, size, on(bytes), on(floats), on(indices), 2 / 255.0F, -1, on(y)};
+    return GatherRows{count,      size, pitch, on(table.bytes), on(table.floats), on(indices),
+                      2 / 255.0F, -1,   on(y)};
   });
+}
+
+void check_crops(Trial& trial, Index count, Index height, Index width, Index channels,
+                 bool from_bytes) {
+  trial.misalign(width % 2 == 1);
+  const Index size = height * width * channels;
+  const Integers rows = draw_indices(trial, count);
+  Integers numbers(count);
+  // 37 is prime to their count, so enough rows see every crop.
+  for (int i = 0, drawn = 0; i < count; ++i)
+    numbers[i] = rows[i] < 0 ? -1 : 37 * drawn++ % kernels::Crop::count;
+  const Table table(trial, (count + 3) * size, from_bytes);
+  const auto indices = trial.input("indices", rows);
+  const auto crops = trial.input("crops", numbers);
+  const auto y = trial.output("y", count * size, {4 * roundoff});
+  trial.run([&](Side on) {
+    return GatherCrops{
+        count,     height,     width, channels, on(table.bytes), on(table.floats), on(indices),
+        on(crops), 2 / 255.0F, -1,    on(y)};
+  });
+}
+
+void add_crops_cases(Cases& cases, Index count, Index height, Index width, Index channels) {
+  for (const bool bytes : {false, true}) {
+    cases.push_back({fmt::format("gather_crops/{}x{}x{}x{} {}", count, height, width, channels,
+                                 bytes ? "bytes" : "floats"),
+                     [=](Trial& t) { check_crops(t, count, height, width, channels, bytes); }});
+  }
 }
 
 void check_scatter(Trial& trial, Index count, Index size) {
@@ -170,8 +246,10 @@ void add_rows_cases(Cases& cases, Index count, Index size) {
   const std::string name = fmt::format("{}x{}", count, size);
   for (const bool bytes : {false, true}) {
     cases.push_back({"gather_rows/" + name + (bytes ? " bytes" : " floats"),
-                     [=](Trial& trial) { check_gather(trial, count, size, bytes); }});
+                     [=](Trial& trial) { check_gather(trial, count, size, size, bytes); }});
   }
+  cases.push_back({"gather_rows/" + name + " of longer rows",
+                   [=](Trial& trial) { check_gather(trial, count, size, size + 5, false); }});
   cases.push_back({"scatter_rows/" + name, [=](Trial& t) { check_scatter(t, count, size); }});
   cases.push_back({"copy_rows/" + name, [=](Trial& t) { check_copy(t, count, size); }});
 }
@@ -181,6 +259,7 @@ void add_rows_cases(Cases& cases, Index count, Index size) {
 void add_batch(kernels::Backend& reference, Cases& cases) {
   reference.provide<NextBatch>(next_batch);
   reference.provide<GatherRows>(gather);
+  reference.provide<GatherCrops>(crop);
   reference.provide<ScatterRows>(scatter);
   reference.provide<CopyRows>(copy_rows);
 
@@ -199,6 +278,10 @@ void add_batch(kernels::Backend& reference, Cases& cases) {
   add_rows_cases(cases, 7, 64);
   add_rows_cases(cases, 5, 65);
   add_rows_cases(cases, 10, 784);
+
+  add_crops_cases(cases, 220, 6, 7, 2);
+  add_crops_cases(cases, 220, 1, 3, 1);
+  add_crops_cases(cases, 7, 32, 32, 3);
 }
 
 }  // namespace fedengine::conformance

@@ -169,7 +169,7 @@ TEST_CASE("a wrong split file is refused with the line and the cause") {
       {start + "2,A,train\n", 0, "line 3: client 'A' differs only in letter case from 'a'"},
       {start + "2,a,valid\n", 0, "line 3: split is 'valid'"},
       {start + "2,a", 0, "line 3: split is ''"},
-      {start + "2,a,b,train\n", 0, "line 3: the row has 4 cells and the header 3"},
+      {start + "2,a,b,train\n", 0, "line 3: the row has 4 cells and the table 3"},
       {start + "2,\"a,train\n3,a,train\n", 0, "line 3: a quoted cell is not closed"},
       {start + "2,b,test\n", 0, "line 3: client 'b' has only test rows"},
       {start + "8,a,train\n", 0, "line 3: sample 8 would be both trained and scored on"},

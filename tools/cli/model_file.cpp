@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include <fedengine/engine/error.hpp>
+#include <fedengine/engine/files.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 
@@ -31,12 +33,17 @@ nn::Widths widths_in(TensorFile& file) {
 
 TensorFile model_file(federated::Experiment& experiment) {
   const federated::Task& task = experiment.federation().task();
-  return {experiment.weights(),
-          {{"format", "pt"},
-           {"model", task.architecture.name},
-           {"widths", fmt::to_string(fmt::join(experiment.model().widths, ","))},
-           {"sample_shape", task.data.sample_shape.str()},
-           {"classes", fmt::to_string(task.data.classes)}}};
+  TensorFile file{experiment.weights(),
+                  {{"format", "pt"},
+                   {"model", task.architecture.name},
+                   {"widths", fmt::to_string(fmt::join(experiment.model().widths, ","))},
+                   {"sample_shape", task.data.sample_shape.str()},
+                   {"classes", fmt::to_string(task.data.classes)}}};
+  if (const datasets::Text* text = task.data.text.get()) {
+    file.metadata["tokenizer"] = name_of(text->tokenizer);
+    file.metadata["vocabulary"] = nlohmann::json(text->vocabulary).dump();
+  }
+  return file;
 }
 
 NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& architecture) {
@@ -56,6 +63,34 @@ NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& a
                                  architecture.name, error.what()));
   }
   return std::move(file.tensors);
+}
+
+std::shared_ptr<const datasets::Vocabulary> load_vocabulary(const std::filesystem::path& path) {
+  TensorFile file = load_safetensors(path);
+  if (!file.metadata.contains("vocabulary")) return nullptr;
+  try {
+    return std::make_shared<datasets::Vocabulary>(
+        datasets::tokenizer_named(file.metadata["tokenizer"]),
+        nlohmann::json::parse(file.metadata["vocabulary"]).get<std::vector<std::string>>());
+  } catch (const nlohmann::json::exception&) {
+    throw_bad_file(path, "the vocabulary in its metadata is not a JSON list of strings");
+  } catch (const InputError& error) {
+    throw_bad_file(path, error.what());
+  }
+}
+
+std::optional<std::string> check_vocabulary(const std::filesystem::path& path,
+                                            const datasets::Dataset& data) {
+  if (data.text == nullptr) return {};
+  const auto saved = load_vocabulary(path);
+  if (saved == nullptr) {
+    return fmt::format("{} has no vocabulary, so its embedding is taken to be for that of {}",
+                       path.string(), data.name);
+  }
+  if (saved->tokenizer() != data.text->tokenizer || saved->tokens() != data.text->vocabulary) {
+    throw_bad_file(path, fmt::format("its vocabulary is not that of {}", data.name));
+  }
+  return {};
 }
 
 }  // namespace fedengine::cli

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
 
 #include <fedengine/engine/safetensors.hpp>
 #include <fedengine/federated/experiment.hpp>
@@ -13,5 +16,14 @@ TensorFile model_file(federated::Experiment& experiment);
 /// Starting weights for `architecture`, which takes the file's widths if FedMA grew them. Throws an
 /// InputError that names the file if they do not fit.
 NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& architecture);
+
+/// The vocabulary that a text model was saved with, or null. Throws an InputError that names the
+/// file if it is damaged.
+std::shared_ptr<const datasets::Vocabulary> load_vocabulary(const std::filesystem::path& path);
+
+/// Throws InputError if the model in this file knows other tokens than those of `data`. Returns a
+/// notice if the file does not say.
+std::optional<std::string> check_vocabulary(const std::filesystem::path& path,
+                                            const datasets::Dataset& data);
 
 }  // namespace fedengine::cli

@@ -1,0 +1,67 @@
+#include <fmt/format.h>
+#include <unicode/ucnv.h>
+#include <unicode/unistr.h>
+#include <unicode/utf8.h>
+
+#include <algorithm>
+
+#include <fedengine/datasets/input_file.hpp>
+#include <fedengine/datasets/text_file.hpp>
+#include <fedengine/engine/files.hpp>
+
+namespace fedengine::datasets {
+namespace {
+
+void apply_byte_order_mark(std::string& text) {
+  const auto size = static_cast<std::int32_t>(text.size());
+  std::int32_t mark = 0;
+  UErrorCode status = U_ZERO_ERROR;
+  const char* encoding = ucnv_detectUnicodeSignature(text.data(), size, &mark, &status);
+  if (encoding == nullptr) return;
+  if (std::string_view(encoding) == "UTF-8") {
+    text.erase(0, mark);
+  } else if (std::string_view(encoding).ends_with('E')) {  // UTF-16LE and the like.
+    const icu::UnicodeString decoded(text.data() + mark, size - mark, encoding);
+    text.clear();
+    decoded.toUTF8String(text);
+  }
+}
+
+// Turns CRLF and CR into LF.
+void unify_line_ends(std::string& text) {
+  std::size_t kept = 0;
+  char previous = 0;
+  for (const char letter : text) {
+    if (letter != '\n' || previous != '\r') text[kept++] = letter == '\r' ? '\n' : letter;
+    previous = letter;
+  }
+  text.resize(kept);
+}
+
+}  // namespace
+
+std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) {
+  std::string text = InputFile(path).read_rest(max_bytes);
+  apply_byte_order_mark(text);
+  unify_line_ends(text);
+  for (std::string_view rest = text; !rest.empty();) {
+    const char* at = rest.data();
+    if (take_character(rest) > 0) continue;
+    throw_bad_file(path,
+                   fmt::format("line {}: the byte 0x{:02X} is not text; save the file in UTF-8",
+                               std::ranges::count(std::string_view(text.data(), at), '\n') + 1,
+                               static_cast<unsigned char>(*at)));
+  }
+  return text;
+}
+
+std::int32_t take_character(std::string_view& text) {
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(text.data());
+  std::size_t size = 0;
+  UChar32 code = 0;
+  U8_NEXT(bytes, size, text.size(), code);
+  text.remove_prefix(size);
+  return code;
+}
+
+}  // namespace fedengine::datasets
