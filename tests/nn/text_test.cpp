@@ -78,6 +78,43 @@ TEST_CASE("Lstm and Rnn give PyTorch's outputs and gradients") {
   check("rnn.layers", Rnn(3, 9, 2));
 }
 
+// Large enough for every tile of the products, and for several blocks of steps.
+TEST_CASE("a wide LSTM on a large batch equals its formula written in simpler ops") {
+  constexpr Index rows = 19, steps = 24, n = 70;
+  default_random() = Random(1);
+  Lstm layer(67, n);
+  const Tensor gradients = layer.parameters().gradients();
+  gradients.fill(0);
+  const std::vector<Parameter>& w = layer.parameters().list();
+  const Tensor x = noise({rows, steps, 67}, 1).with_grad();
+  const Tensor dy = noise({rows, steps, n}, 2);
+  // Sequence i has steps - i steps.
+  Integers lengths(rows);
+  std::iota(lengths.rbegin(), lengths.rend(), steps - rows + 1);
+  const Tensor y = layer.forward(x, integers(lengths));
+  (y * dy).backward();
+  const Tensor twice = 2 * gradients;
+  const Tensor twice_dx = 2 * x.grad();
+
+  Tensor h = Tensor::zeros({rows, n});
+  Tensor c = h;
+  Tensor total = Tensor::zeros({});
+  for (Index t = 0; t < steps; ++t) {
+    const Tensor a = linear(x.select(1, t), w[0], w[2]) + linear(h, w[1], w[3]);
+    const auto gate = [&](Index which) { return a.narrow(1, which * n, n); };
+    c = sigmoid(gate(1)) * c + sigmoid(gate(0)) * tanh(gate(2));
+    h = sigmoid(gate(3)) * tanh(c);
+    const auto real = [&](const Tensor& all) {
+      return all.narrow(0, 0, std::min(rows, steps - t));
+    };
+    CHECK(difference(real(y.select(1, t)), real(h)) < 1e-6);
+    total = total + sum(real(h * dy.select(1, t)));
+  }
+  total.backward();
+  CHECK(difference(gradients, twice) < 1e-5);
+  CHECK(difference(x.grad(), twice_dx) < 1e-5);
+}
+
 TEST_CASE("the text models give PyTorch's logits, losses, accuracies and gradients") {
   const std::string cell = GENERATE("lstm", "rnn");
   const bool next_token = GENERATE(false, true);
