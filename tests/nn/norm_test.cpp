@@ -3,6 +3,7 @@
 
 #include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/ops.hpp>
+#include <fedengine/kernels/threads.hpp>
 #include <fedengine/nn/norm.hpp>
 #include <fedengine/nn/pooling.hpp>
 #include <fedengine/nn/residual.hpp>
@@ -106,6 +107,22 @@ TEST_CASE("plain SGD steps a residual block without storing a gradient") {
     return block.parameters().values();
   };
   CHECK(difference(trained(true), trained(false)) < 1e-6);
+}
+
+TEST_CASE("norms and average pooling give the same bytes on one thread and on three") {
+  const Index groups = GENERATE(0, 2);
+  const auto results = [&](int threads) {
+    Norm norm(38, groups);
+    const Tensor x = noise({21, 38, 15, 14}, 1).with_grad();
+    kernels::ThreadPool(threads).run([&] {
+      const Tensor y = avg_pool2d(norm.forward_then_relu(x, x), 3, 2, 1);
+      (y * y).backward();
+    });
+    return std::vector{x.grad(), norm.weight().grad(), norm.parameters().values()};
+  };
+  const std::vector<Tensor> one = results(1);
+  const std::vector<Tensor> three = results(3);
+  for (std::size_t i = 0; i < one.size(); ++i) CHECK(difference(three[i], one[i]) == 0);
 }
 
 TEST_CASE("norms and pooling say what they wanted") {
