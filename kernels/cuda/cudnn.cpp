@@ -1,11 +1,9 @@
-#include <cudnn.h>
-
 #include <cstddef>
 #include <optional>
-#include <string>
-#include <string_view>
 
 #include <fedengine/kernels/cuda/cudnn.hpp>
+#include <fedengine/kernels/cuda/cudnn_calls.hpp>
+#include <fedengine/kernels/cuda/cudnn_rnn.hpp>
 
 namespace fedengine::kernels::cuda {
 namespace {
@@ -19,21 +17,9 @@ constexpr auto weight_algorithm = CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1;
 constexpr float one = 1;
 constexpr float zero = 0;
 
-void check(cudnnStatus_t status, std::string_view doing) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  fail(doing, std::string("cuDNN says: ") + cudnnGetErrorString(status));
-}
-
-using Images = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+using Images = TensorDescriptor;
 using Filters = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
 using Convolution = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
-
-template <class Descriptor>
-Descriptor create(const Context& context, cudnnStatus_t (*make)(typename Descriptor::pointer*)) {
-  typename Descriptor::pointer descriptor = nullptr;
-  check(make(&descriptor), context.op);
-  return Descriptor(descriptor);
-}
 
 Images describe_images(const Context& context, Index batch, Index height, Index width,
                        Index channels) {
@@ -65,10 +51,7 @@ Convolution describe_convolution(const Context& context, const ConvShape& s) {
                                         CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
         context.op);
   check(cudnnSetConvolutionGroupCount(convolution.get(), context.narrow(s.clients)), context.op);
-  // cuDNN's default allows TF32.
-  const bool tf32 = context.options.precision == Precision::tf32;
-  check(cudnnSetConvolutionMathType(convolution.get(), tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH),
-        context.op);
+  check(cudnnSetConvolutionMathType(convolution.get(), math_type(context)), context.op);
   return convolution;
 }
 
@@ -114,6 +97,12 @@ Cudnn::Plan& Cudnn::plan(const ConvShape& s) {
       Plan{describe_images(context, s.batch, s.height, s.width, s.clients * s.channels),
            describe_images(context, s.batch, s.out_height(), s.out_width(), s.clients * s.filters),
            describe_filters(context, s), describe_convolution(context, s)});
+  return *known;
+}
+
+const CudnnRnn& Cudnn::rnn(const RecurrentShape& s) {
+  auto& known = rnns_[{s.batch, s.steps, s.inputs, s.hidden, static_cast<Index>(s.cell)}];
+  if (!known) known = std::make_unique<CudnnRnn>(*context_, handle_.get(), s);
   return *known;
 }
 

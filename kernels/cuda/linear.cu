@@ -3,20 +3,10 @@
 #include <fedengine/kernels/cuda/blas.hpp>
 #include <fedengine/kernels/cuda/gemm.cuh>
 #include <fedengine/kernels/cuda/gradient.hpp>
-#include <fedengine/kernels/linear.hpp>
+#include <fedengine/kernels/cuda/linear.hpp>
 
 namespace fedengine::kernels::cuda {
 namespace {
-
-void linear_forward(Context& context, const LinearForward& op) {
-  const LinearShape& s = op.shape;
-  context.blas().multiply(s.clients, s.batch, s.outputs, s.inputs, {{op.x, s.batch * s.inputs}},
-                          {op.weight, true}, op.y);
-  if (op.bias.data == nullptr && !s.relu) return;
-  const MatrixShape shape{s.clients, context.narrow(s.batch), context.narrow(s.outputs)};
-  for_each_square(context, StoredMatrices{shape, {op.y, s.batch * s.outputs}, s.outputs},
-                  ActivationOutput{shape, op.y, op.bias, s.relu ? Epilogue::relu : Epilogue::none});
-}
 
 /// g^T x for a small batch. Traffic on the weights limits it, not arithmetic, so each thread asks
 /// for its own square first, and sums its gradient meanwhile.
@@ -68,6 +58,18 @@ void parameter_gradients(Context& context, const LinearBackward& op) {
   }
 }
 
+}  // namespace
+
+void linear_forward(Context& context, const LinearForward& op) {
+  const LinearShape& s = op.shape;
+  context.blas().multiply(s.clients, s.batch, s.outputs, s.inputs, {{op.x, s.batch * s.inputs}},
+                          {op.weight, true}, op.y);
+  if (op.bias.data == nullptr && !s.relu) return;
+  const MatrixShape shape{s.clients, context.narrow(s.batch), context.narrow(s.outputs)};
+  for_each_square(context, StoredMatrices{shape, {op.y, s.batch * s.outputs}, s.outputs},
+                  ActivationOutput{shape, op.y, op.bias, s.relu ? Epilogue::relu : Epilogue::none});
+}
+
 void linear_backward(Context& context, const LinearBackward& asked) {
   LinearBackward op = asked;
   LinearShape& s = op.shape;
@@ -87,8 +89,6 @@ void linear_backward(Context& context, const LinearBackward& asked) {
     bias_gradient(context, s.clients, s.batch, s.outputs, op.dy, op.d_bias);
   }
 }
-
-}  // namespace
 
 void provide_linear(Backend& backend, Context& context) {
   provide(backend, context, linear_forward, linear_backward);

@@ -279,6 +279,10 @@ void add_recurrent(kernels::Backend& reference, Cases& cases) {
       }
     }
   }
+  // Wider than one block of a GPU takes.
+  add_case(cases, {{2, 5, 3, 2, 131, Cell::lstm}, variant(0), variant(0)});
+  add_case(cases, {{1, 1, 3, 2, 259, Cell::lstm}, variant(1), variant(1)});
+  add_case(cases, {{2, 2, 3, 2, 259, Cell::tanh}, variant(2), variant(2)});
   // Every variant, with the two pairs of targets unlike.
   for (Index each = 0; each < 22; ++each) {
     const Cell cell = each % 4 == 3 ? Cell::tanh : Cell::lstm;

@@ -22,8 +22,8 @@ target_compile_options(fedengine_cuda_host PUBLIC ${sanitizers} -Wno-unknown-pra
 target_link_options(fedengine_cuda_host PUBLIC ${sanitizers})
 target_link_libraries(fedengine_cuda_host PUBLIC fedengine_cudnn PRIVATE Boost::context)
 # These check the bounds of whole arrays themselves, which is many times faster.
-set_source_files_properties(host/cublas.cpp host/cudnn.cpp host/tensor_core.cpp PROPERTIES
-                            COMPILE_OPTIONS "-fno-sanitize=all;-O3")
+set_source_files_properties(host/cublas.cpp host/cudnn.cpp host/cudnn_rnn.cpp host/tensor_core.cpp
+                            PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O3")
 # clang-tidy may come without the sanitizer's headers, so it is shown the compiler's.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include
                 OUTPUT_VARIABLE compiler_headers OUTPUT_STRIP_TRAILING_WHITESPACE)

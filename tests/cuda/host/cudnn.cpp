@@ -1,5 +1,3 @@
-#include <cudnn.h>
-
 #include <array>
 #include <cstddef>
 #include <cstring>
@@ -8,9 +6,9 @@
 #include <tuple>
 #include <vector>
 
-#include <fedengine/tests/cuda/host/gpu.hpp>
+#include <fedengine/tests/cuda/host/cudnn.hpp>
 
-// The calls of cuDNN that need a GPU, after its manual. The descriptors are the real library's, and
+// cuDNN's handle and convolutions, after its manual. The descriptors are the real library's, and
 // all that is known of a convolution is read back from them.
 
 using namespace fedengine::cuda_host;
@@ -30,7 +28,6 @@ struct Array {
     return i * n_stride + channel * c_stride + row * h_stride + column * w_stride;
   }
   std::size_t span() const { return static_cast<std::size_t>(at(n - 1, c - 1, h - 1, w - 1) + 1); }
-  auto operator<=>(const Array&) const = default;
 };
 
 struct Problem {
@@ -42,7 +39,22 @@ struct Problem {
   std::size_t workspace_bytes(Pass pass) const {
     return weight.span() * sizeof(float) + 64 * static_cast<std::size_t>(pass);
   }
-  auto operator<=>(const Problem&) const = default;
+  std::vector<int> signature(Pass pass) const {
+    return {static_cast<int>(pass),
+            x.n,
+            x.c,
+            x.h,
+            x.w,
+            weight.n,
+            weight.h,
+            weight.w,
+            pad_h,
+            pad_w,
+            stride_h,
+            stride_w,
+            groups,
+            tf32 ? 1 : 0};
+  }
 };
 
 bool read_tensor(cudnnTensorDescriptor_t descriptor, Array& a) {
@@ -157,8 +169,28 @@ void compute(const Problem& p, Pass pass, const std::array<const void*, 3>& data
 
 struct cudnnContext {  // NOLINT(readability-identifier-naming)
   cudaStream_t stream = nullptr;
-  std::set<std::pair<Problem, Pass>> already_run;
+  std::set<std::vector<int>> already_run;
 };
+
+namespace fedengine::cuda_host {
+
+cudnnStatus_t submit(cudnnHandle_t handle, const std::vector<int>& signature, void* workspace,
+                     std::size_t bytes, const Work& work) {
+  const bool first = handle->already_run.insert(signature).second;
+  if (first && refused_during_capture()) return CUDNN_STATUS_EXECUTION_FAILED;
+  const cudaError_t status = enqueue(handle->stream, [=] {
+    require_on_device(workspace, bytes, "cuDNN's workspace");
+    std::memset(workspace, 0xFF, bytes);
+    work();
+  });
+  return status == cudaSuccess ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
+}
+
+void require_aligned(const void* array) {
+  if (reinterpret_cast<std::uintptr_t>(array) % 16 != 0) fault("a cuDNN tensor is misaligned");
+}
+
+}  // namespace fedengine::cuda_host
 
 namespace {
 
@@ -189,21 +221,10 @@ cudnnStatus_t run(cudnnHandle_t handle, const Descriptors& descriptors, Pass pas
   const std::optional<Problem> problem = read_problem(descriptors);
   if (!problem || bytes < problem->workspace_bytes(pass)) return CUDNN_STATUS_BAD_PARAM;
   if (!allowed) return CUDNN_STATUS_NOT_SUPPORTED;
-  for (const void* array : data) {
-    if (reinterpret_cast<std::uintptr_t>(array) % 16 != 0) fault("a cuDNN tensor is misaligned");
-  }
-  // The first call builds a plan, and may load kernels and allocate.
-  const bool first = handle->already_run.emplace(*problem, pass).second;
-  if (first && refused_during_capture()) return CUDNN_STATUS_EXECUTION_FAILED;
-
-  const auto work = [=, p = *problem, scale = *static_cast<const float*>(alpha),
-                     keep = *static_cast<const float*>(beta)] {
-    require_on_device(workspace, bytes, "cuDNN's workspace");
-    std::memset(workspace, 0xFF, bytes);
-    compute(p, pass, data, scale, keep);
-  };
-  return enqueue(handle->stream, work) == cudaSuccess ? CUDNN_STATUS_SUCCESS
-                                                      : CUDNN_STATUS_EXECUTION_FAILED;
+  for (const void* array : data) require_aligned(array);
+  return submit(handle, problem->signature(pass), workspace, bytes,
+                [=, p = *problem, scale = *static_cast<const float*>(alpha),
+                 keep = *static_cast<const float*>(beta)] { compute(p, pass, data, scale, keep); });
 }
 
 }  // namespace

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <fedengine/kernels/cuda/context.hpp>
+#include <fedengine/kernels/recurrent.hpp>
+
+// A single model's recurrent layer by cuDNN.
+namespace fedengine::kernels::cuda {
+
+/// Whether the options, or else the fixed rule, give this layer to cuDNN.
+bool takes_cudnn(const Context& context, const RecurrentShape& s);
+
+Index memory_for_cudnn(Context& context, const RecurrentShape& s);
+void forward_by_cudnn(Context& context, const RecurrentForward& op);
+void backward_by_cudnn(Context& context, const RecurrentBackward& op);
+
+}  // namespace fedengine::kernels::cuda
