@@ -7,6 +7,7 @@
 #include <fedengine/engine/ops/elementwise.hpp>
 #include <fedengine/engine/ops/embedding.hpp>
 #include <fedengine/engine/ops/linear.hpp>
+#include <fedengine/engine/ops/linear_transposed.hpp>
 #include <fedengine/engine/ops/loss.hpp>
 #include <fedengine/engine/ops/matmul.hpp>
 #include <fedengine/engine/ops/noise.hpp>

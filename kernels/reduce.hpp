@@ -20,23 +20,25 @@ struct Reduce {
   std::int32_t* where = nullptr;  ///< For max, if not null: the first NaN, else the first maximum.
 };
 
-/// mean[k] = the mean of the first rows[k] of values [clients, batch], or 0 if rows[k] is 0. The
-/// other values are padding, and are not read.
+/// mean[k, :] = the mean of the first rows[k] rows of values [clients, batch, inner], or 0 if
+/// rows[k] is 0. The other rows are padding, and are not read.
 struct BatchMean {
   static constexpr std::string_view name = "batch_mean";
   Index clients, batch;
   const std::int32_t* rows;
   const float* values;
   float* mean;
+  Index inner = 1;
 };
 
-/// d_values[k, i] = i < rows[k] ? d_mean[k] / rows[k] : 0.
+/// d_values[k, i, :] = i < rows[k] ? d_mean[k, :] / rows[k] : 0.
 struct BatchMeanBackward {
   static constexpr std::string_view name = "batch_mean_backward";
   Index clients, batch;
   const std::int32_t* rows;
   const float* d_mean;
   float* d_values;
+  Index inner = 1;
 };
 
 }  // namespace fedengine::kernels

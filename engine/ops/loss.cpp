@@ -8,6 +8,50 @@
 #include <fedengine/kernels/loss.hpp>
 
 namespace fedengine {
+namespace {
+
+void check_alike(const char* op, const Tensor& x, const Tensor& target) {
+  common_device(op, {&x, &target});
+  if (x.shape() == target.shape()) return;
+  throw InputError(fmt::format("{}: wanted a target of shape {}, got {}", op, x.shape().str(),
+                               target.shape().str()));
+}
+
+Tensor row_means(const Tensor& losses) { return mean(losses.reshape({losses.size(0), -1}), 1); }
+
+Tensor squared_errors(const Tensor& x, const Tensor& target) {
+  check_alike("mse_loss", x, target);
+  const Tensor error = x - target;
+  return error * error;
+}
+
+Tensor binary_entropies(const Tensor& x, const Tensor& target) {
+  constexpr const char* op = "binary_cross_entropy";
+  check_alike(op, x, target);
+  const Tensor p = x.detach();
+  const Tensor t = target.detach();
+  const Tensor if_one = -clamp(log(p), -100, 0);
+  const Tensor if_zero = -clamp(log(1 - p), -100, 0);
+  return record(op, t * if_one + (1 - t) * if_zero, {&x, &target},
+                [=](const Tensor& dy, const Inputs& inputs) {
+                  if (inputs.wants(0)) inputs.add(0, dy * (p - t) / clamp(p * (1 - p), 1e-12F, 1));
+                  if (inputs.wants(1)) inputs.add(1, dy * (if_one - if_zero));
+                });
+}
+
+Tensor binary_entropies_of_logits(const Tensor& x, const Tensor& target) {
+  constexpr const char* op = "binary_cross_entropy_with_logits";
+  check_alike(op, x, target);
+  const Tensor z = x.detach();
+  const Tensor t = target.detach();
+  return record(op, softplus(z) - t * z, {&x, &target},
+                [=](const Tensor& dy, const Inputs& inputs) {
+                  if (inputs.wants(0)) inputs.add(0, dy * (sigmoid(z) - t));
+                  if (inputs.wants(1)) inputs.add(1, -dy * z);
+                });
+}
+
+}  // namespace
 
 Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, const Tensor& correct) {
   const Device device = common_device("cross_entropy", {&logits, &labels, &correct});
@@ -33,6 +77,28 @@ Tensor cross_entropy_rows(const Tensor& logits, const Tensor& labels, const Tens
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels) {
   return mean(cross_entropy_rows(logits, labels));
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target) { return mean(squared_errors(x, target)); }
+
+Tensor mse_loss_rows(const Tensor& x, const Tensor& target) {
+  return row_means(squared_errors(x, target));
+}
+
+Tensor binary_cross_entropy(const Tensor& x, const Tensor& target) {
+  return mean(binary_entropies(x, target));
+}
+
+Tensor binary_cross_entropy_rows(const Tensor& x, const Tensor& target) {
+  return row_means(binary_entropies(x, target));
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target) {
+  return mean(binary_entropies_of_logits(x, target));
+}
+
+Tensor binary_cross_entropy_with_logits_rows(const Tensor& x, const Tensor& target) {
+  return row_means(binary_entropies_of_logits(x, target));
 }
 
 Tensor cosine_similarity(const Tensor& a, const Tensor& b) {

@@ -94,21 +94,22 @@ Tensor sum_to(const Tensor& x, const Shape& shape) {
 
 Tensor batch_mean(const Tensor& values, const Tensor& rows) {
   const Device device = common_device("batch_mean", {&values, &rows});
-  if (values.rank() != 1 || rows.rank() != 1 || values.numel() % rows.numel() != 0) {
+  if (values.rank() < 1 || rows.rank() != 1 || values.size(0) % rows.numel() != 0) {
     throw InputError(
-        fmt::format("batch_mean: wanted [clients * batch] and [clients], got {} and {}",
+        fmt::format("batch_mean: wanted [clients * batch, ...] and [clients], got {} and {}",
                     values.shape().str(), rows.shape().str()));
   }
   const Index clients = rows.numel();
-  const Index batch = values.numel() / clients;
+  const Index batch = values.size(0) / clients;
+  const Shape row = values.shape().without(0);
   const Tensor counts = rows.contiguous();
-  const Tensor y = Tensor::empty({clients}, device);
+  const Tensor y = Tensor::empty(Shape{clients} + row, device);
   device.run(kernels::BatchMean{clients, batch, counts.data<std::int32_t>(),
-                                values.contiguous().data(), y.data()});
+                                values.contiguous().data(), y.data(), row.numel()});
   return record("batch_mean", y, {&values}, [=](const Tensor& dy, const Inputs& inputs) {
-    const Tensor dx = Tensor::empty({clients * batch}, device);
+    const Tensor dx = Tensor::empty(Shape{clients * batch} + row, device);
     device.run(kernels::BatchMeanBackward{clients, batch, counts.data<std::int32_t>(),
-                                          dy.contiguous().data(), dx.data()});
+                                          dy.contiguous().data(), dx.data(), row.numel()});
     inputs.add(0, dx);
   });
 }

@@ -19,8 +19,8 @@ Tensor argmax(const Tensor& x, int axis);
 /// Undoes broadcasting: sums over the axes along which `shape` would expand to x's.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 
-/// Each client's mean [clients] of values [clients * batch], over its first rows[client] (int32)
-/// values. A client without rows gets 0.
+/// Each client's mean [clients, ...] of values [clients * batch, ...], over its first rows[client]
+/// (int32) rows. A client without rows gets 0.
 Tensor batch_mean(const Tensor& values, const Tensor& rows);
 
 }  // namespace fedengine

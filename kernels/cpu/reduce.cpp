@@ -93,18 +93,31 @@ void reduce(const Reduce& op) {
 }
 
 void batch_mean(const BatchMean& op) {
+  const Scratch<double> room(op.inner);
+  double* totals = room.data();
   for (Index client = 0; client < op.clients; ++client) {
-    double total = 0;
-    for (Index i = 0; i < op.rows[client]; ++i) total += op.values[client * op.batch + i];
-    op.mean[client] = static_cast<float>(total / std::max(op.rows[client], 1));
+    const std::int32_t rows = op.rows[client];
+    const float* row = op.values + client * op.batch * op.inner;
+    std::fill_n(totals, op.inner, 0.0);
+    for (Index i = 0; i < rows; ++i, row += op.inner) {
+      for (Index j = 0; j < op.inner; ++j) totals[j] += row[j];
+    }
+    float* mean = op.mean + client * op.inner;
+    for (Index j = 0; j < op.inner; ++j)
+      mean[j] = static_cast<float>(totals[j] / std::max(rows, 1));
   }
 }
 
 void batch_mean_backward(const BatchMeanBackward& op) {
   for (Index client = 0; client < op.clients; ++client) {
-    const std::int32_t rows = op.rows[client];
-    const float share = op.d_mean[client] / static_cast<float>(std::max(rows, 1));
-    for (Index i = 0; i < op.batch; ++i) op.d_values[client * op.batch + i] = i < rows ? share : 0;
+    const Index rows = op.rows[client];
+    const auto count = static_cast<float>(rows);
+    const float* d_mean = op.d_mean + client * op.inner;
+    float* row = op.d_values + client * op.batch * op.inner;
+    for (Index i = 0; i < rows; ++i, row += op.inner) {
+      for (Index j = 0; j < op.inner; ++j) row[j] = d_mean[j] / count;
+    }
+    std::fill_n(row, (op.batch - rows) * op.inner, 0.0F);
   }
 }
 

@@ -35,18 +35,21 @@ void reduce(Context& context, const Reduce& op) {
 }
 
 void batch_mean(Context& context, const BatchMean& op) {
-  warp_per_row(context, op.clients, [op] __device__(Index client) {
+  warp_per_row(context, op.clients * op.inner, [op] __device__(Index at) {
+    const Index client = at / op.inner;
     const Index rows = op.rows[client];
-    const float sum = warp_reduce(rows, [&](Index i) { return op.values[client * op.batch + i]; });
-    if (lane() == 0) op.mean[client] = rows > 0 ? sum / static_cast<float>(rows) : 0.0F;
+    const float* column = op.values + client * op.batch * op.inner + at % op.inner;
+    const float sum = warp_reduce(rows, [&](Index i) { return column[i * op.inner]; });
+    if (lane() == 0) op.mean[at] = rows > 0 ? sum / static_cast<float>(rows) : 0.0F;
   });
 }
 
 void batch_mean_backward(Context& context, const BatchMeanBackward& op) {
-  for_each(context, op.clients, op.batch, [op] __device__(Index client, Index i) {
+  for_each(context, op.clients * op.batch, op.inner, [op] __device__(Index row, Index j) {
+    const Index client = row / op.batch;
     const Index rows = op.rows[client];
-    op.d_values[client * op.batch + i] =
-        i < rows ? op.d_mean[client] / static_cast<float>(rows) : 0.0F;
+    op.d_values[row * op.inner + j] =
+        row % op.batch < rows ? op.d_mean[client * op.inner + j] / static_cast<float>(rows) : 0.0F;
   });
 }
 

@@ -157,6 +157,8 @@ void add_tensor_gradients(const GradientCases& add) {
   add("sum_to", {{2, 3, 4}}, [](In x) { return sum_to(x[0], {3, 1}); });
   add("batch_mean", {{12}},
       [](In x) { return batch_mean(x[0], integers({4, 0, 3}, x[0].device())); });
+  add("batch_mean of rows", {{12, 2, 3}},
+      [](In x) { return batch_mean(x[0], integers({4, 0, 3}, x[0].device())); });
   add("matmul", {{2, 1, 3, 4}, {3, 4, 5}}, [](In x) { return matmul(x[0], x[1]); });
   add("matmul of transposes", {{4, 3}, {5, 4}},
       [](In x) { return matmul(x[0].transpose(0, 1), x[1].transpose(0, 1)); });
@@ -174,6 +176,10 @@ void add_layer_gradients(const GradientCases& add) {
       [](In x) { return linear(x[0], x[1], x[2], true); }, Domain::piecewise);
   add("linear with shared weights in a cohort", {{6, 5}, {4, 5}, {4}},
       [](In x) { return linear(x[0], x[1].expand({3, 4, 5}), x[2].expand({3, 4})); });
+  add("linear_transposed", {{2, 3, 4}, {4, 5}, {5}},
+      [](In x) { return linear_transposed(x[0], x[1], x[2]); });
+  add("linear_transposed with a tied weight in a cohort", {{6, 5}, {3, 4, 5}},
+      [](In x) { return linear_transposed(linear(x[0], x[1]), x[1]); });
   add("conv2d", {{2, 2, 5, 6}, {3, 2, 3, 2}, {3}},
       [](In x) { return conv2d(x[0], x[1], x[2], {2, 1}); });
   add(
@@ -210,6 +216,16 @@ void add_layer_gradients(const GradientCases& add) {
       [](In x) { return cross_entropy(x[0], integers({0, 4, 2, 2}, x[0].device())); });
   add("cross_entropy_rows", {{3, 5}},
       [](In x) { return cross_entropy_rows(x[0], integers({1, -1, 4}, x[0].device())); });
+  add("mse_loss", {{3, 2, 2}, {3, 2, 2}},
+      [](In x) { return mse_loss(x[0], x[1]) + mse_loss_rows(x[0], x[1]); });
+  add("binary_cross_entropy", {{3, 4}, {3, 4}}, [](In x) {
+    const Tensor p = 0.5F + x[0] / 4;
+    return binary_cross_entropy(p, x[1]) + binary_cross_entropy_rows(p, x[1]);
+  });
+  add("binary_cross_entropy_with_logits", {{3, 4}, {3, 4}}, [](In x) {
+    return binary_cross_entropy_with_logits(x[0], x[1]) +
+           binary_cross_entropy_with_logits_rows(x[0], x[1]);
+  });
   add("cosine_similarity", {{2, 2, 7}, {2, 2, 7}},
       [](In x) { return cosine_similarity(x[0], x[1]); });
 }
@@ -280,6 +296,8 @@ void add_cohorts(Cases& cases) {
     });
     add("group_norm and relu", {{6, 2, 3}, {6}, {6}},
         [](In x) { return group_norm(x[0], 2, x[1], x[2], {.relu = true}); });
+    add("linear_transposed", {{17}, {17, 33}, {33}},
+        [](In x) { return linear_transposed(x[0], x[1], x[2]); });
     add("conv2d and max_pool2d", {{3, 7, 6}, {5, 3, 3, 3}, {5}},
         [](In x) { return max_pool2d(conv2d(x[0], x[1], x[2], {2, 1}), 2, 1); });
     add("conv2d, relu and pool", {{2, 9, 8}, {6, 2, 5, 5}, {6}},

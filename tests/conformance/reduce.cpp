@@ -31,22 +31,24 @@ void reduce(const Reduce& call) {
 }
 
 void batch_mean(const BatchMean& call) {
-  for (Index client = 0; client < call.clients; ++client) {
+  for (Index at = 0; at < call.clients * call.inner; ++at) {
+    const Index client = at / call.inner;
     double mean = 0;
     for (Index i = 0; i < call.rows[client]; ++i) {
-      mean += double{call.values[client * call.batch + i]} / call.rows[client];
+      const double value = call.values[(client * call.batch + i) * call.inner + at % call.inner];
+      mean += value / call.rows[client];
     }
-    call.mean[client] = static_cast<float>(mean);
+    call.mean[at] = static_cast<float>(mean);
   }
 }
 
 void batch_mean_backward(const BatchMeanBackward& call) {
-  for (Index client = 0; client < call.clients; ++client) {
-    const auto rows = static_cast<float>(call.rows[client]);
-    for (Index i = 0; i < call.batch; ++i) {
-      call.d_values[client * call.batch + i] =
-          i < call.rows[client] ? call.d_mean[client] / rows : 0;
-    }
+  for (Index at = 0; at < call.clients * call.batch * call.inner; ++at) {
+    const Index row = at / call.inner;
+    const Index client = row / call.batch;
+    const float d_mean = call.d_mean[client * call.inner + at % call.inner];
+    const std::int32_t rows = call.rows[client];
+    call.d_values[at] = row % call.batch < rows ? d_mean / static_cast<float>(rows) : 0;
   }
 }
 
@@ -96,32 +98,34 @@ void add_reduce_cases(Cases& cases, Index outer, Index extent, Index inner, Data
   }
 }
 
-void add_batch_mean_cases(Cases& cases, Index batch, const std::vector<std::int32_t>& counts) {
+void add_batch_mean_cases(Cases& cases, Index batch, const std::vector<std::int32_t>& counts,
+                          Index inner = 1) {
   const Index clients = std::ssize(counts);
-  const std::string name = fmt::format("clients={} batch={}", clients, batch);
+  const std::string name = fmt::format("clients={} batch={} inner={}", clients, batch, inner);
   cases.push_back({"batch_mean/" + name, [=](Trial& trial) {
                      trial.misalign(true);
-                     std::vector<float> losses = trial.uniform(clients * batch);
-                     for (Index i = 0; i < clients * batch; ++i) {
-                       if (i % batch >= counts[i / batch]) losses[i] = blank_float;
+                     std::vector<float> losses = trial.uniform(clients * batch * inner);
+                     for (Index i = 0; i < std::ssize(losses); ++i) {
+                       const Index row = i / inner;
+                       if (row % batch >= counts[row / batch]) losses[i] = blank_float;
                      }
                      if (clients == 5) losses.front() = not_a_number;
                      const auto rows = trial.input("rows", counts);
                      const auto values = trial.input("values", losses);
-                     const auto mean = trial.output("mean", clients, {Trial::sum_error(1)});
+                     const auto mean = trial.output("mean", clients * inner, {Trial::sum_error(1)});
                      trial.run([&](Side on) {
-                       return BatchMean{clients, batch, on(rows), on(values), on(mean)};
+                       return BatchMean{clients, batch, on(rows), on(values), on(mean), inner};
                      });
                    }});
-  cases.push_back({"batch_mean_backward/" + name, [=](Trial& trial) {
-                     const auto rows = trial.input("rows", counts);
-                     const auto d_mean = trial.input("d_mean", trial.uniform(clients));
-                     const auto result =
-                         trial.output("d_values", clients * batch, {0, 4 * roundoff});
-                     trial.run([&](Side on) {
-                       return BatchMeanBackward{clients, batch, on(rows), on(d_mean), on(result)};
-                     });
-                   }});
+  cases.push_back(
+      {"batch_mean_backward/" + name, [=](Trial& trial) {
+         const auto rows = trial.input("rows", counts);
+         const auto d_mean = trial.input("d_mean", trial.uniform(clients * inner));
+         const auto result = trial.output("d_values", clients * batch * inner, {0, 4 * roundoff});
+         trial.run([&](Side on) {
+           return BatchMeanBackward{clients, batch, on(rows), on(d_mean), on(result), inner};
+         });
+       }});
 }
 
 }  // namespace
@@ -147,6 +151,8 @@ void add_reduce(kernels::Backend& reference, Cases& cases) {
   add_batch_mean_cases(cases, 10, {10, 3, 0, 1, 10});
   add_batch_mean_cases(cases, 70, {0, 70, 33});
   add_batch_mean_cases(cases, 300, {257, 300});
+  add_batch_mean_cases(cases, 10, {10, 3, 0, 1, 10}, 37);
+  add_batch_mean_cases(cases, 40, {33, 40}, 3);
 }
 
 }  // namespace fedengine::conformance
