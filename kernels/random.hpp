@@ -8,6 +8,10 @@
 
 namespace fedengine::kernels {
 
+inline constexpr int philox_rounds = 10;
+inline constexpr std::uint32_t philox_factor0 = 0xD2511F53, philox_factor1 = 0xCD9E8D57;
+inline constexpr std::uint32_t philox_key_step0 = 0x9E3779B9, philox_key_step1 = 0xBB67AE85;
+
 /// Philox4x32-10 (Salmon et al., 2011): 128 random bits as a pure function of a key and a counter,
 /// so that any thread of any device can compute any part of a stream.
 FEDENGINE_PORTABLE std::array<std::uint32_t, 4> philox(std::uint64_t key, std::uint64_t counter,
@@ -18,15 +22,15 @@ FEDENGINE_PORTABLE std::array<std::uint32_t, 4> philox(std::uint64_t key, std::u
   auto c1 = static_cast<std::uint32_t>(counter >> 32);
   auto c2 = static_cast<std::uint32_t>(stream);
   auto c3 = static_cast<std::uint32_t>(stream >> 32);
-  for (int round = 0; round < 10; ++round) {
-    const std::uint64_t p0 = std::uint64_t{0xD2511F53} * c0;
-    const std::uint64_t p1 = std::uint64_t{0xCD9E8D57} * c2;
+  for (int round = 0; round < philox_rounds; ++round) {
+    const std::uint64_t p0 = std::uint64_t{philox_factor0} * c0;
+    const std::uint64_t p1 = std::uint64_t{philox_factor1} * c2;
     c0 = static_cast<std::uint32_t>(p1 >> 32) ^ c1 ^ k0;
     c2 = static_cast<std::uint32_t>(p0 >> 32) ^ c3 ^ k1;
     c1 = static_cast<std::uint32_t>(p1);
     c3 = static_cast<std::uint32_t>(p0);
-    k0 += 0x9E3779B9;
-    k1 += 0xBB67AE85;
+    k0 += philox_key_step0;
+    k1 += philox_key_step1;
   }
   return {c0, c1, c2, c3};
 }

@@ -15,6 +15,41 @@ namespace {
 
 constexpr Index chunk = 256;
 
+// A chunk of philox(key, counter, stream), from counter `first` on. Each 32-bit word has a 64-bit
+// lane, whose upper half is ignored. Left to itself, the compiler packs and unpacks them each
+// round.
+void fill_with_philox(std::uint64_t key, std::uint64_t first, std::uint64_t stream,
+                      std::uint32_t* bits) {
+  using Wide = hn::ScalableTag<std::uint64_t>;
+  using Words = hn::Vec<Wide>;
+  const auto all = [](std::uint64_t word) HWY_ATTR { return hn::Set(Wide(), word); };
+  const auto times = [](Words words, std::uint32_t factor) HWY_ATTR {
+    const hn::ScalableTag<std::uint32_t> narrow;
+    return hn::MulEven(hn::BitCast(narrow, words), hn::Set(narrow, factor));
+  };
+  const auto join = [&](Words low, Words high) HWY_ATTR {
+    return hn::Or(hn::And(low, all(0xFFFFFFFF)), hn::ShiftLeft<32>(high));
+  };
+  alignas(64) std::uint64_t pairs[chunk / 2];
+  for (Index i = 0; i < chunk / 4; i += hn::MaxLanes(Wide())) {
+    Words c0 = hn::Add(all(first + i), hn::Iota(Wide(), 0));
+    Words c1 = hn::ShiftRight<32>(c0);
+    Words c2 = all(stream);
+    Words c3 = all(stream >> 32);
+    FEDENGINE_UNROLL for (std::uint64_t round = 0; round < philox_rounds; ++round) {
+      const Words p0 = times(c0, philox_factor0);
+      const Words p1 = times(c2, philox_factor1);
+      c0 = hn::Xor(hn::ShiftRight<32>(p1), hn::Xor(c1, all(key + round * philox_key_step0)));
+      c2 =
+          hn::Xor(hn::ShiftRight<32>(p0), hn::Xor(c3, all((key >> 32) + round * philox_key_step1)));
+      c1 = p1;
+      c3 = p0;
+    }
+    hn::StoreInterleaved2(join(c0, c1), join(c2, c3), Wide(), pairs + 2 * i);
+  }
+  std::memcpy(bits, pairs, sizeof(pairs));
+}
+
 // Each of these makes `count` of y from as many of x, and a whole chunk of bits.
 
 void apply(const Dropout& op, const std::uint32_t* bits, const float* x, float* y, Index count) {
@@ -49,13 +84,8 @@ void apply(const AddNoise& op, const std::uint32_t* bits, const float* x, float*
 // Up to `chunk` of a client's elements, from number `first` on.
 template <class Op>
 void draw_chunk(const Op& op, Index client, Index first) {
-  const std::uint64_t key = op.keys[client];
-  const std::uint64_t stream = op.stream;
   alignas(64) std::uint32_t bits[chunk];
-  for (Index i = 0; i < chunk / 4; ++i) {
-    const auto block = philox(key, first / 4 + i, stream);
-    FEDENGINE_UNROLL for (int j = 0; j < 4; ++j) bits[4 * i + j] = block[j];
-  }
+  fill_with_philox(op.keys[client], first / 4, op.stream, bits);
   const Index at = client * op.size + first;
   apply(op, bits, op.x + at, op.y + at, std::min(chunk, op.size - first));
 }
