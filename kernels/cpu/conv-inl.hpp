@@ -47,8 +47,12 @@ void forward_direct(const ForwardPass& pass);
 void backward_dense(const BackwardPass& pass);
 void backward_pooled(const BackwardPass& pass);
 
-/// Hands the weights' gradient, as [taps, filters in whole vectors], to its target.
-void put_by_filter(const float* by_tap, const BackwardPass& pass);
+/// Adds up `parts` of the weights' gradient in the first of them, and hands the sum to its target.
+/// They are `size` floats apart, and each is [taps, filters in whole vectors].
+void put_by_filter(float* by_tap, Index parts, Index size, const BackwardPass& pass);
+
+/// Zeroes `count` floats, with the help of any idle threads.
+void clear(float* data, Index count);
 
 /// Along one axis, the outputs for which a position in the kernel falls inside the image.
 struct Reach {
@@ -92,6 +96,9 @@ struct Frame {
 /// The floats in a line of the cache.
 inline constexpr Index line_floats = 16;
 HWY_INLINE void prefetch(const float* at) { __builtin_prefetch(at, 0, 2); }
+
+/// The most rows for add_products(). Each takes a general register, as well as its sums.
+constexpr int tile_rows(int vectors) { return std::min(max_sums / vectors, vectors == 1 ? 8 : 12); }
 
 /// sums[i] += origin[i][offsets[k]] * row k of panel [depth, Vectors * lanes], for each k.
 template <int Rows, int Vectors>

@@ -55,15 +55,26 @@ void conv_backward(const ConvBackward& op) {
 
 }  // namespace
 
-void put_by_filter(const float* by_tap, const BackwardPass& pass) {
+void put_by_filter(float* by_tap, Index parts, Index size, const BackwardPass& pass) {
   const ConvShape& s = pass.shape;
-  const Scratch<> by_filter(lanes * s.taps());
-  for (Index first = 0; first < s.filters; first += lanes) {
-    const Index filters = std::min(lanes, s.filters - first);
-    transpose(by_tap + first, round_up(s.filters, lanes), s.taps(), filters, by_filter.data(),
-              s.taps(), s.taps());
-    put(by_filter.data(), filters * s.taps(), pass.d_weight, pass.client, first * s.taps());
+  for (Index other = 1; other < parts; ++other) {
+    for (Index i = 0; i < size; i += lanes)
+      store(hn::Add(load(by_tap + i), load(by_tap + other * size + i)), by_tap + i);
   }
+  parallel_ranges(ceil_div(s.filters, lanes), size / 2, [&](Index begin, Index end) HWY_ATTR {
+    const Scratch<> by_filter(lanes * s.taps());
+    for (Index first = begin * lanes; first < end * lanes; first += lanes) {
+      const Index filters = std::min(lanes, s.filters - first);
+      transpose(by_tap + first, round_up(s.filters, lanes), s.taps(), filters, by_filter.data(),
+                s.taps(), s.taps());
+      put(by_filter.data(), filters * s.taps(), pass.d_weight, pass.client, first * s.taps());
+    }
+  });
+}
+
+void clear(float* data, Index count) {
+  parallel_ranges(count, count / 2,
+                  [&](Index begin, Index end) { std::fill(data + begin, data + end, 0.0F); });
 }
 
 Reach reach(const ConvShape& s, Index position, Index inputs, Index outputs) {

@@ -249,7 +249,7 @@ void backward_by_taps(const BackwardPass& pass) {
   const GradientTarget& target = pass.d_weight;
   const Links links(s, s.batch);
   const Scratch<> g(round_up(s.filters, sweep_rows) * s.batch * s.out_height() * s.out_width());
-  if (pass.dx != nullptr) std::fill_n(pass.dx, s.batch * s.height * s.width * s.channels, 0.0F);
+  if (pass.dx != nullptr) clear(pass.dx, s.batch * s.height * s.width * s.channels);
 
   for (Index k = links.next_used(0); k < links.positions; k = links.next_used(k + 1)) {
     const Index count = s.batch * links.per_image(k);
@@ -266,8 +266,8 @@ void backward_by_taps(const BackwardPass& pass) {
   }
 
   if (target.data == nullptr || target.accumulate) return;
-  const Index unused = s.filters * s.taps() / lanes;
-  parallel_ranges(s.filters, unused, [&](Index begin, Index end) {
+  // Zeros for the positions that see only padding.
+  parallel_ranges(s.filters, s.filters * s.taps() / lanes, [&](Index begin, Index end) {
     for (Index filter = begin; filter < end; ++filter) {
       float* row = target.of(pass.client) + filter * s.taps();
       for (Index k = 0; k < links.positions; ++k) {

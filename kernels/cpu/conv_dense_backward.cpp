@@ -30,16 +30,17 @@ HWY_INLINE void for_each_run(const Frame& frame, Index begin, Index end, const V
 }
 
 // Neighbouring patches overlap, and a load that straddles a pending store waits for it to finish.
-// So the pixels are taken several apart.
+// So the pixels are taken several apart. Short of `end`, adding zeros beats storing part of a
+// vector.
 void add_runs(const float* runs, Index row, Index pixels, Index length, const Index* origins,
-              float* dx) {
+              float* dx, const float* end) {
   constexpr Index apart = 7;
   for (Index phase = 0; phase < apart; ++phase) {
     for (Index p = phase; p < pixels; p += apart) {
       float* to = dx + origins[p];
       for (Index i = 0; i < length; i += lanes) {
-        store(hn::Add(load(to + i, length - i), load(runs + p * row + i, length - i)), to + i,
-              length - i);
+        const Index room = end - (to + i);
+        store(hn::Add(load(to + i, room), load(runs + p * row + i, length - i)), to + i, room);
       }
     }
   }
@@ -69,7 +70,8 @@ void input_gradient(const BackwardPass& pass, const Frame& frame, const Index* o
           multiply({pixels, taps, s.filters, pass.g + first * s.filters, s.filters, 1,
                     pass.weight + tap, s.taps(), patches.data(), row});
           for_each_run(frame, tap, tap + taps, [&](Index offset, Index at, Index length) {
-            add_runs(&patches[at], row, pixels, length, origins + first, dx + offset);
+            add_runs(&patches[at], row, pixels, length, origins + first, dx + offset,
+                     dx + last_image * frame.image);
           });
         }
       }
@@ -79,13 +81,12 @@ void input_gradient(const BackwardPass& pass, const Frame& frame, const Index* o
 }
 
 constexpr int max_vectors = 3;
-constexpr int tile_taps(int vectors) { return std::min(max_sums / vectors, 12); }
 
 // Adds patches^T g to totals [count, row], for g [pixels, Vectors * lanes].
 template <int Vectors>
 HWY_NOINLINE void add_patches(const float* x, const Index* taps, Index count, const Index* origins,
                               Index pixels, const float* g, float* totals, Index row) {
-  constexpr int rows = tile_taps(Vectors);
+  constexpr int rows = tile_rows(Vectors);
   for (Index first = 0; first < count; first += rows) {
     const float* origin[rows];
     Vector sums[rows][Vectors];
@@ -103,41 +104,56 @@ HWY_NOINLINE void add_patches(const float* x, const Index* taps, Index count, co
   }
 }
 
+// totals [count, filters in whole vectors] for some taps, over the pixels from `begin` to `end`.
+void sum_patches(const BackwardPass& pass, const float* x, const Index* taps, Index count,
+                 const Index* origins, Index begin, Index end, float* totals) {
+  const Index filters = pass.shape.filters;
+  const Index row = round_up(filters, lanes);
+  std::fill_n(totals, count * row, 0.0F);
+  alignas(64) float g[chunk_pixels * max_vectors * lanes];
+  for (Index first = begin, pixels = 0; first < end; first += pixels) {
+    pixels = next_piece(end - first, chunk_pixels);
+    for (Index filter = 0, width = 0; filter < row; filter += width) {
+      width = next_piece((row - filter) / lanes, max_vectors) * lanes;
+      for (Index j = 0; j < width; j += lanes) {
+        const float* from = pass.g + first * filters + filter + j;
+        for (Index p = 0; p < pixels; ++p)
+          store(load(from + p * filters, filters - filter - j), g + p * width + j);
+      }
+      with_constant<max_vectors>(width / lanes, [&](auto vectors) HWY_ATTR {
+        add_patches<vectors()>(x, taps, count, origins + first, pixels, g, totals + filter, row);
+      });
+    }
+  }
+}
+
 void weight_gradient(const BackwardPass& pass, const Frame& frame, const Index* origins) {
   const ConvShape& s = pass.shape;
-  const Index total = s.batch * s.y_height() * s.y_width();
-  const Index row = round_up(s.filters, lanes);
   const Scratch<> room(frame.room());
   const Scratch<Index> taps(s.taps());
-  const Scratch<> totals(s.taps() * row);
   const float* x = frame.enter(pass.x, room.data());
   frame.list_taps(taps.data());
 
-  constexpr Index unit = 12;
-  const Index work = total * s.taps() * row / lanes;
-  parallel_ranges(ceil_div(s.taps(), unit), work, [&](Index begin, Index end) HWY_ATTR {
-    const Index tap = begin * unit;
-    const Index count = std::min(s.taps(), end * unit) - tap;
-    std::fill_n(&totals[tap * row], count * row, 0.0F);
-    alignas(64) float g[chunk_pixels * max_vectors * lanes];
-    for (Index first = 0; first < total; first += chunk_pixels) {
-      const Index pixels = std::min(chunk_pixels, total - first);
-      for (Index filter = 0, width = 0; filter < row; filter += width) {
-        width = next_piece((row - filter) / lanes, max_vectors) * lanes;
-        for (Index j = 0; j < width; j += lanes) {
-          const float* from = pass.g + first * s.filters + filter + j;
-          const Index filters = s.filters;
-          for (Index p = 0; p < pixels; ++p)
-            store(load(from + p * filters, filters - filter - j), g + p * width + j);
-        }
-        with_constant<max_vectors>(width / lanes, [&](auto vectors) HWY_ATTR {
-          add_patches<vectors()>(x, &taps[tap], count, origins + first, pixels, g,
-                                 &totals[tap * row + filter], row);
-        });
-      }
+  // Threads share out blocks of taps. If those are few, fixed groups of pixels have their own
+  // totals.
+  constexpr Index block = 192;
+  const Index blocks = ceil_div(s.taps(), block);
+  const Index pixels = s.batch * s.y_height() * s.y_width();
+  Index groups = 1;
+  while (groups * blocks < 16 && groups * 4 * chunk_pixels <= pixels) groups *= 2;
+  const Index row = round_up(s.filters, lanes);
+  const Index size = s.taps() * row;
+  const Scratch<> totals(groups * size);
+  parallel_ranges(groups * blocks, pixels * size / lanes, [&](Index begin, Index end) {
+    for (Index tile = begin; tile < end; ++tile) {
+      const Index group = tile / blocks;
+      const Index tap = tile % blocks * block;
+      sum_patches(pass, x, &taps[tap], std::min(block, s.taps() - tap), origins,
+                  group * pixels / groups, (group + 1) * pixels / groups,
+                  &totals[group * size + tap * row]);
     }
   });
-  put_by_filter(totals.data(), pass);
+  put_by_filter(totals.data(), groups, size, pass);
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ namespace {
 constexpr int max_vectors = 3;
 
 constexpr int tile_pixels(int vectors, int per_output) {
-  return std::min(max_sums / vectors / per_output * per_output, 12);
+  return tile_rows(vectors) / per_output * per_output;
 }
 
 struct Plan {
@@ -58,7 +58,9 @@ HWY_NOINLINE void convolve(const Plan& plan, const float* panel, Index filter, I
     FEDENGINE_UNROLL for (int i = 0; i < pixels; i += per_output) {
       const Index at = std::min(first + i / per_output, end - 1) * filters + filter;
       FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
-        const Index count = j + 1 < Vectors ? lanes : filters - filter - j * lanes;
+        // Whole vectors store faster, so they may spill into pixels that are yet to be written.
+        const Index room = filter == 0 ? end * filters - at : filters - filter;
+        const Index count = j + 1 < Vectors ? lanes : room - j * lanes;
         if constexpr (Pooled) {
           store_pooled({sums[i][j], sums[i + 1][j], sums[i + 2][j], sums[i + 3][j]}, pass,
                        at + j * lanes, count);

@@ -75,7 +75,8 @@ HWY_NOINLINE void add_tile(const Image& image, const Index* taps, Index filter, 
     Choice choice[Vectors];
     FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
       const Index at = window * image.filters + filter + j * lanes;
-      const Index count = j + 1 < Vectors ? lanes : image.filters - filter - j * lanes;
+      // Whole vectors load faster. The next window's values only reach the totals' spare columns.
+      const Index count = j + 1 < Vectors ? lanes : image.windows * image.filters - at;
       g[j] = load(image.g + at, count);
       // Where there is no winner g is zero, and any pixel will do.
       const Choice winner = load_winners(image.winners + at, count);
@@ -109,7 +110,7 @@ void weight_gradient(const BackwardPass& pass) {
   frame.list_taps(taps.data());
 
   // Each fixed group of images has its own totals [taps, filters], whichever thread takes it.
-  const Index group = ceil_div(s.batch, 16) + 1;
+  const Index group = std::max<Index>(ceil_div(s.batch, 16), 2);
   const Index groups = ceil_div(s.batch, group);
   const Index row = round_up(s.filters, lanes);
   const Index size = padded_taps * row;
@@ -132,12 +133,7 @@ void weight_gradient(const BackwardPass& pass) {
       }
     }
   });
-
-  for (Index other = 1; other < groups; ++other) {
-    for (Index i = 0; i < size; i += lanes)
-      put(load(&totals[other * size + i]), splat(1), true, &totals[i], lanes);
-  }
-  put_by_filter(totals.data(), pass);
+  put_by_filter(totals.data(), groups, size, pass);
 }
 
 // Writes out the gradient from before the pooling, zeros and all, and goes on as if there were
@@ -150,20 +146,23 @@ void input_gradient(const BackwardPass& pass) {
   const Index row = s.out_width() * s.filters;
   const Index image = s.out_height() * row;
   const Scratch<> g(s.batch * image);
-  std::fill_n(g.data(), image == 4 * height * width * s.filters ? 0 : s.batch * image, 0.0F);
-  for (Index line = 0, at = 0; line < s.batch * height; ++line) {
-    float* to = &g[line / height * image + line % height * 2 * row];
-    for (Index x = 0; x < width; ++x, at += s.filters, to += 2 * s.filters) {
-      for (Index f = 0; f < s.filters; f += lanes) {
-        const Index count = s.filters - f;
-        const Vector gradient = load(pass.g + at + f, count);
-        const Choice winners = load_winners(pass.winners + at + f, count);
-        FEDENGINE_UNROLL for (int i = 0; i < 4; ++i) {
-          store(if_winner(winners, i, gradient), to + i / 2 * row + i % 2 * s.filters + f, count);
+  clear(g.data(), image == 4 * height * width * s.filters ? 0 : s.batch * image);
+  parallel_ranges(s.batch * height, s.batch * image / 2, [&](Index begin, Index end) HWY_ATTR {
+    const Index filters = s.filters;
+    for (Index line = begin, at = begin * width * filters; line < end; ++line) {
+      float* to = &g[line / height * image + line % height * 2 * row];
+      for (Index x = 0; x < width; ++x, at += filters, to += 2 * filters) {
+        for (Index f = 0; f < filters; f += lanes) {
+          const Index count = filters - f;
+          const Vector gradient = load(pass.g + at + f, count);
+          const Choice winners = load_winners(pass.winners + at + f, count);
+          FEDENGINE_UNROLL for (int i = 0; i < 4; ++i) {
+            store(if_winner(winners, i, gradient), to + i / 2 * row + i % 2 * filters + f, count);
+          }
         }
       }
     }
-  }
+  });
   backward_dense({s, pass.x, pass.weight, nullptr, g.data(), pass.dx, {}, pass.client});
 }
 

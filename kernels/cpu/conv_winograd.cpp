@@ -200,14 +200,17 @@ class Winograd {
       for (Index t = begin; t < end; ++t) transform_gradient(pass, t, dm, t);
     });
 
-    if (dx != nullptr) std::fill_n(dx, s_.batch * frame.image, 0.0F);
+    if (dx != nullptr) clear(dx, s_.batch * frame.image);
     constexpr Index unit = block_channels / 2;
     parallel_ranges(ceil_div(s_.channels, unit), product_work(count), [&](Index begin, Index end) {
       const Index last = std::min(s_.channels, end * unit);
       for (Index c = begin * unit; c < last; c += block_channels)
         sweep_channels(pass, x, dm, dx, c, std::min(block_channels, last - c));
     });
-    for (Index n = 0; dx != nullptr && n < s_.batch; ++n) frame.leave(dx, pass.dx, n);
+    if (dx == nullptr) return;
+    parallel_ranges(s_.batch, frame.room() / 2, [&](Index begin, Index end) {
+      for (Index n = begin; n < end; ++n) frame.leave(dx, pass.dx, n);
+    });
   }
 
   // Both gradients for `channels` from `first` on. x and dx are framed, and null if not needed.

@@ -18,6 +18,8 @@ namespace {
 
 constexpr int dot_rows = max_sums < 24 ? 4 : 5;
 constexpr int dot_outputs = max_sums < 24 ? 3 : 5;
+// The tiles of a batch of ten fetch the next weights between them.
+constexpr int fetched_rows = ceil_div(dot_outputs, ceil_div(10, dot_rows));
 
 // totals[i] = the sum of v[i]'s lanes. Folding pairs of vectors shares the shuffles among them.
 template <int Count, Index Width = lanes>
@@ -37,10 +39,10 @@ HWY_INLINE void sum_each(const Vector (&v)[Count], float* totals) {
   }
 }
 
-// totals [Rows, dot_outputs] from interleaved rows. It prefetches three rows from `ahead` on.
+// totals [Rows, dot_outputs] from interleaved rows. It prefetches some rows from `ahead` on.
 template <int Rows>
 HWY_NOINLINE void dot_tile(const float* x, const float* const (&w)[dot_outputs], Index inputs,
-                           const float* ahead, float* totals) {
+                           const float* ahead, Index weight_row, float* totals) {
   Vector sums[Rows * dot_outputs];
   FEDENGINE_UNROLL for (Vector& sum : sums) sum = zero();
   const auto add = [&](Index k, Index count) HWY_ATTR __attribute__((always_inline)) {
@@ -55,41 +57,55 @@ HWY_NOINLINE void dot_tile(const float* x, const float* const (&w)[dot_outputs],
   };
   Index k = 0;
   for (; k + lanes <= inputs; k += lanes) {
-    FEDENGINE_UNROLL for (Index at = 0; at < 3 * lanes; at += 16)
-        __builtin_prefetch(ahead + 3 * k + at, 0, 2);
+    FEDENGINE_UNROLL for (int j = 0; j < fetched_rows; ++j)
+        __builtin_prefetch(ahead + j * weight_row + k, 0, 2);
     add(k, lanes);
   }
   if (k < inputs) add(k, inputs - k);
   sum_each(sums, totals);
 }
 
-void forward_by_dots(const LinearShape& s, const float* x, const float* weight, float* y) {
-  const Index padded = round_up(s.inputs, lanes);
+// The share of `inputs` from `input` on in the outputs from `begin` to `end`.
+void add_dots(const LinearShape& s, const float* x, const float* weight, float* y, Index input,
+              Index inputs, Index begin, Index end) {
+  const Index padded = round_up(inputs, lanes);
   const Scratch<> packed(s.batch * padded);
   for (Index i = 0, rows = 0; i < s.batch; i += rows) {
     rows = next_piece(s.batch - i, dot_rows);
-    interleave(x + i * s.inputs, s.inputs, rows, s.inputs, lanes, &packed[i * padded]);
+    interleave(x + i * s.inputs + input, s.inputs, rows, inputs, lanes, &packed[i * padded]);
   }
-  const Index work = s.batch * s.outputs * padded / lanes;
-  parallel_ranges(ceil_div(s.outputs, dot_outputs), work, [&](Index begin, Index end) HWY_ATTR {
-    for (Index first = begin * dot_outputs; first < end * dot_outputs; first += dot_outputs) {
-      const Index outputs = std::min<Index>(dot_outputs, s.outputs - first);
-      const float* w[dot_outputs];
-      for (Index j = 0; j < dot_outputs; ++j)
-        w[j] = weight + (first + std::min(j, outputs - 1)) * s.inputs;
-      const float* ahead = w[outputs - 1] + s.inputs;
-      for (Index i = 0, rows = 0; i < s.batch; i += rows, ahead += 3 * s.inputs) {
-        rows = next_piece(s.batch - i, dot_rows);
-        float totals[round_up(Index{dot_rows} * dot_outputs, lanes)];
-        with_constant<dot_rows>(rows, [&](auto height) HWY_ATTR {
-          dot_tile<height()>(&packed[i * padded], w, s.inputs, ahead, totals);
-        });
-        for (Index r = 0; r < rows; ++r) {
-          FEDENGINE_UNROLL for (int j = 0; j < dot_outputs; ++j) {
-            if (j < outputs) y[(i + r) * s.outputs + first + j] = totals[r * dot_outputs + j];
-          }
+  for (Index first = begin; first < end; first += dot_outputs) {
+    const Index outputs = std::min<Index>(dot_outputs, s.outputs - first);
+    const float* w[dot_outputs];
+    for (Index j = 0; j < dot_outputs; ++j)
+      w[j] = weight + (first + std::min(j, outputs - 1)) * s.inputs + input;
+    const float* ahead = w[outputs - 1] + s.inputs;
+    for (Index i = 0, rows = 0, fetched = 0; i < s.batch; i += rows) {
+      rows = next_piece(s.batch - i, dot_rows);
+      float totals[round_up(Index{dot_rows} * dot_outputs, lanes)];
+      with_constant<dot_rows>(rows, [&](auto height) HWY_ATTR {
+        dot_tile<height()>(&packed[i * padded], w, inputs, ahead + fetched * s.inputs, s.inputs,
+                           totals);
+      });
+      fetched = std::min<Index>(fetched + fetched_rows, dot_outputs - fetched_rows);
+      for (Index r = 0; r < rows; ++r) {
+        float* to = y + (i + r) * s.outputs + first;
+        FEDENGINE_UNROLL for (int j = 0; j < dot_outputs; ++j) {
+          if (j < outputs) to[j] = (input > 0 ? to[j] : 0.0F) + totals[r * dot_outputs + j];
         }
       }
+    }
+  }
+}
+
+void forward_by_dots(const LinearShape& s, const float* x, const float* weight, float* y) {
+  // So many inputs at a time stay in the cache while the outputs go by.
+  const Index depth = round_up(next_piece(s.inputs, 1024), lanes);
+  const Index work = s.batch * s.outputs * ceil_div(s.inputs, lanes);
+  parallel_ranges(ceil_div(s.outputs, dot_outputs), work, [&](Index begin, Index end) {
+    for (Index input = 0; input < s.inputs; input += depth) {
+      add_dots(s, x, weight, y, input, std::min(depth, s.inputs - input), begin * dot_outputs,
+               end * dot_outputs);
     }
   });
 }

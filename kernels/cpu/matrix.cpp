@@ -118,6 +118,22 @@ HWY_INLINE void transpose_whole(const float* from, Index from_row, float* to, In
 #endif
 }
 
+void through_relu(const float* dy, const float* y, Index count, float* g) {
+  for (Index i = 0; i < count; i += lanes) {
+    const auto dead = hn::Le(load(y + i, count - i), zero());
+    store(hn::IfThenZeroElse(dead, load(dy + i, count - i)), g + i, count - i);
+  }
+}
+
+// Adds up the rows of `columns` that `count` floats make, into whole vectors.
+void sum_rows(const float* from, Index count, Index columns, float* to) {
+  for (Index j = 0; j < columns; j += lanes) {
+    Vector sum = zero();
+    for (Index at = j; at < count; at += columns) sum = hn::Add(sum, load(from + at, columns - j));
+    store(sum, to + j);
+  }
+}
+
 void matmul(const Matmul& m) {
   const Scratch<> b_by_rows(m.b.transposed ? m.depth * m.columns : 0);
   for (Index i = 0; i < m.count; ++i) {
@@ -198,25 +214,23 @@ const float* through_relu_and_bias(const float* dy, const float* y, Index rows, 
                                    float* room, const GradientTarget& d_bias, Index client) {
   if (y == nullptr && d_bias.data == nullptr) return dy;
   constexpr Index block = 32;
-  const Scratch<> sums(round_up(columns, lanes));
-  std::fill_n(sums.data(), round_up(columns, lanes), 0.0F);
-  for (Index first = 0; first < rows; first += block) {
-    for (Index j = 0; j < columns; j += lanes) {
-      Vector sum = zero();
-      for (Index i = first; i < std::min(rows, first + block); ++i) {
-        const Index at = i * columns + j;
-        Vector g = load(dy + at, columns - j);
-        if (y != nullptr) {
-          g = hn::IfThenZeroElse(hn::Le(load(y + at, columns - j), zero()), g);
-          store(g, room + at, columns - j);
-        }
-        sum = hn::Add(sum, g);
-      }
-      store(hn::Add(load(&sums[j]), sum), &sums[j]);
+  const Index blocks = ceil_div(rows, block);
+  const Index row = round_up(columns, lanes);
+  const Scratch<> sums(blocks * row);
+  const float* g = y != nullptr ? room : dy;
+  parallel_ranges(blocks, 4 * rows * row / lanes, [&](Index begin, Index end) HWY_ATTR {
+    for (Index number = begin; number < end; ++number) {
+      const Index first = number * block * columns;
+      const Index last = std::min(rows, (number + 1) * block) * columns;
+      if (y != nullptr) through_relu(dy + first, y + first, last - first, room + first);
+      if (d_bias.data != nullptr) sum_rows(g + first, last - first, columns, &sums[number * row]);
     }
+  });
+  if (d_bias.data != nullptr) {
+    sum_rows(sums.data(), blocks * row, row, sums.data());
+    put(sums.data(), columns, d_bias, client, 0);
   }
-  if (d_bias.data != nullptr) put(sums.data(), columns, d_bias, client, 0);
-  return y != nullptr ? room : dy;
+  return g;
 }
 
 void provide_matmul(Backend& backend) { backend.provide<Matmul>(matmul); }

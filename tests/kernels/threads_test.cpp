@@ -53,6 +53,10 @@ TEST_CASE("kernels give equal bytes on 1, 2 and 5 threads") {
     check_equal_bytes("conv2d", {{23, 32, 12, 12}, {64, 32, 5, 5}, {64}}, conv);
     check_equal_bytes("conv2d", {{21, 37, 11, 9}, {3, 70, 37, 3, 3}, {3, 70}}, conv);
   }
+  for (const Epilogue epilogue : {Epilogue::relu, Epilogue::relu_pool}) {
+    check_equal_bytes("narrow conv2d", {{21, 3, 32, 31}, {6, 3, 3, 3}, {6}},
+                      [=](In x) { return conv2d(x[0], x[1], x[2], {1, 0, epilogue}); });
+  }
   check_equal_bytes("strided conv2d", {{17, 6, 31, 29}, {37, 6, 4, 3}},
                     [](In x) { return conv2d(x[0], x[1], {}, {2, 1}); });
   for (const Index stride : {1, 2}) {
@@ -62,6 +66,7 @@ TEST_CASE("kernels give equal bytes on 1, 2 and 5 threads") {
   }
   const auto dense = [](In x) { return linear(x[0], x[1], x[2], true); };
   check_equal_bytes("linear", {{10, 1024}, {512, 1024}, {512}}, dense);
+  check_equal_bytes("linear", {{7, 2501}, {67, 2501}, {67}}, dense);
   check_equal_bytes("linear", {{210, 301}, {3, 130, 301}, {3, 130}}, dense);
   check_equal_bytes("matmul", {{2, 130, 257}, {257, 150}}, [](In x) { return matmul(x[0], x[1]); });
   check_equal_bytes("max_pool2d", {{20, 37, 33, 31}},
