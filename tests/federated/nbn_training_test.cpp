@@ -114,7 +114,7 @@ TEST_CASE("central NBN says what it ignores, and refuses what it cannot train") 
 
 TEST_CASE("tanh networks learn under the federated algorithms") {
   const char* model = GENERATE("tanh-mlp:8:6", "bmlp:4:3", "cascade:3");
-  Settings settings = quick_settings(GENERATE("fedavg", "feddyn", "moon"));
+  Settings settings = quick_settings(GENERATE("fedavg", "feddyn", "moon", "fedma"));
   settings.rounds = 20;
   settings.epochs = 3;
   const Outcome alone = run_all(settings, dense_task(model));

@@ -117,7 +117,7 @@ Patterns parity_patterns(const Topology& topology) {
   Doubles targets;
   for (unsigned pattern = 0; pattern < 1U << topology.inputs; ++pattern) {
     for (Index bit = 0; bit < topology.inputs; ++bit)
-      inputs.push_back(pattern >> bit & 1U ? 1 : -1);
+      inputs.push_back((pattern >> bit & 1U) == 1 ? 1 : -1);
     targets.push_back(std::popcount(pattern) % 2 == 1 ? 1 : -1);
   }
   return patterns_in(topology, inputs, targets);
