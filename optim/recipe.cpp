@@ -23,6 +23,11 @@ std::unique_ptr<Optimizer> make(Parameters& parameters, const Recipe& recipe, fl
   return std::make_unique<Kind>(parameters, options);
 }
 
+std::unique_ptr<Optimizer> refuse(Parameters& /*parameters*/, const Recipe& /*recipe*/,
+                                  float /*lr*/) {
+  refuse_nbn_on_clients();
+}
+
 }  // namespace
 
 const std::vector<OptimizerEntry>& optimizers() {
@@ -32,10 +37,6 @@ const std::vector<OptimizerEntry>& optimizers() {
       {"rmsprop", 0.001, {"momentum", "alpha", "epsilon"}, make<RmsProp, RmsPropOptions>},
       {"adam", 0.001, {"beta1", "beta2", "epsilon"}, make<Adam, AdamOptions>},
       {"adamw", 0.001, {"beta1", "beta2", "epsilon"}, make<AdamW, AdamOptions>},
-      {nbn_name,
-       0,
-       {},
-       [](auto&, auto&, float) -> std::unique_ptr<Optimizer> { refuse_nbn_on_clients(); }},
   };
   return table;
 }
@@ -43,7 +44,10 @@ const std::vector<OptimizerEntry>& optimizers() {
 const OptimizerEntry& find_optimizer(std::string_view name) {
   std::vector<std::string> names;
   for (const OptimizerEntry& entry : optimizers()) names.push_back(entry.name);
-  return optimizers()[find_name("optimizer", name, names)];
+  // It is no Optimizer, so it is not in the table. Central training knows what to do with it.
+  static const OptimizerEntry nbn{nbn_name, 0, {}, refuse};
+  names.push_back(nbn.name);
+  return name == nbn.name ? nbn : optimizers()[find_name("optimizer", name, names)];
 }
 
 }  // namespace fedengine::optim

@@ -10,6 +10,7 @@
 #include <fedengine/engine/names.hpp>
 #include <fedengine/federated/algorithm.hpp>
 #include <fedengine/nn/models.hpp>
+#include <fedengine/optim/nbn.hpp>
 #include <fedengine/tools/cli/options.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 
@@ -161,9 +162,8 @@ Option flag(const std::string& name, bool Part::* member, std::string help,
 
 Option learning_rate() {
   Names rates;
-  for (const auto& entry : optim::optimizers()) {
-    if (entry.lr > 0) rates.push_back(fmt::format("{} {}", entry.name, entry.lr));
-  }
+  for (const auto& entry : optim::optimizers())
+    rates.push_back(fmt::format("{} {}", entry.name, entry.lr));
   return {"lr",
           "X|auto",
           fmt::format("Learning rate; auto is {}", fmt::join(rates, ", ")),
@@ -252,6 +252,7 @@ std::vector<Option> model_options() {
 std::vector<Option> optimizer_options(std::string_view period) {
   Names names;
   for (const auto& entry : optim::optimizers()) names.push_back(entry.name);
+  names.emplace_back(optim::nbn_name);
   return {
       choice("optimizer", &Recipe::name, names, "Optimiser"),
       learning_rate(),
