@@ -118,7 +118,7 @@ def resnet(groups: int) -> Tensors:
 
 
 def initialisation() -> Tensors:
-    """A row for each tensor, by name: the mean of its initial values, and of their powers 2 and 4."""
+    """For each tensor, by name, the means of its initial values to the powers 1, 2 and 4."""
     state = state_of(resnet18(num_classes=1000))
     rows = [torch.stack([(x**n).mean() for n in (1, 2, 4)]) for _, x in sorted(state.items())]
     return {"resnet18/initial": torch.stack(rows)}

@@ -37,7 +37,9 @@ def exchange(program: Path, folder: Path, name: str, model: nn.Module) -> bool:
         functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
     save_file(model.state_dict(), folder / "theirs.safetensors")
-    save_file({"images": images, "labels": labels.int()}, folder / "batch.safetensors", {"model": name})
+    save_file(
+        {"images": images, "labels": labels.int()}, folder / "batch.safetensors", {"model": name}
+    )
 
     subprocess.run([program, "[torchvision]"], cwd=folder, check=True)
     ours = load_file(folder / "logits.safetensors")
