@@ -47,14 +47,19 @@ class Panels {
   };
 
   /// c = (accumulate ? c : 0) + scale * a times this. A row's result does not depend on the others.
-  void multiply_rows(const Rows& r) const {
+  void multiply_rows(const Rows& r) const { multiply_rows(r, 0, depth_); }
+
+  /// The same with only `depth` of this matrix's rows, from number `first` on.
+  void multiply_rows(const Rows& r, Index first, Index depth) const {
+    const auto from = [&](Index column) { return &data_[column * depth_ + first * strip]; };
     const Index whole = columns_ / strip * strip;
     Index j = 0;
     // A few rows take several strips at once, or they would wait on the latency of their sums.
     if (r.count <= 3) {
       with_constant<3>(r.count, [&](auto rows) HWY_ATTR {
         constexpr int strips = rows() == 1 ? 4 : 2;
-        for (; j + strips * strip <= whole; j += strips * strip) tile<rows(), strips>(r, 0, j);
+        for (; j + strips * strip <= whole; j += strips * strip)
+          tile<rows(), strips>(r, from(j), depth, 0, j);
       });
     }
     const Index pieces = ceil_div(r.count, max_rows);
@@ -63,12 +68,13 @@ class Panels {
     for (; j < whole; j += strip) {
       for (Index i = 0, rows = 0; i < r.count; i += rows) {
         rows = i < taller ? height + 1 : height;
-        with_constant<max_rows>(rows, [&](auto n) HWY_ATTR { tile<n(), 1>(r, i, j); });
+        with_constant<max_rows>(rows,
+                                [&](auto n) HWY_ATTR { tile<n(), 1>(r, from(j), depth, i, j); });
       }
     }
     if (j == columns_) return;
-    multiply({r.count, columns_ - j, depth_, r.a, r.a_row, r.a_step, &data_[j * depth_], strip,
-              r.c + j, r.c_row, r.scale, r.accumulate});
+    multiply({r.count, columns_ - j, depth, r.a, r.a_row, r.a_step, from(j), strip, r.c + j,
+              r.c_row, r.scale, r.accumulate});
   }
 
  private:
@@ -77,15 +83,15 @@ class Panels {
   static constexpr Index strip = vectors * lanes;
 
   template <int Height, int Strips>
-  HWY_NOINLINE void tile(const Rows& r, Index first_row, Index first_column) const {
+  HWY_NOINLINE void tile(const Rows& r, const float* b, Index depth, Index first_row,
+                         Index first_column) const {
     constexpr int width = Strips * vectors;
     Vector sums[Height][width];
     FEDENGINE_UNROLL for (auto& row : sums) {
       FEDENGINE_UNROLL for (Vector& sum : row) sum = zero();
     }
     const float* a = r.a + first_row * r.a_row;
-    const float* b = &data_[first_column * depth_];
-    for (Index k = depth_; k > 0; --k, a += r.a_step, b += strip) {
+    for (Index k = depth; k > 0; --k, a += r.a_step, b += strip) {
       const auto right = [&](int j) HWY_ATTR {
         return load(b + j / vectors * depth_ * strip + j % vectors * lanes);
       };

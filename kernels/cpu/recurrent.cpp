@@ -280,32 +280,34 @@ class Layer {
                        Index lag) const {
     if (target.data == nullptr) return;
     const Index first = packing_.first(lag);
-    const Index rows = packing_.rows();
-    if (first == rows && !target.accumulate)
-      std::fill_n(target.of(client_), s_.gates() * size, 0.0F);
+    const Index rows = packing_.rows() - first;
+    if (rows == 0 && !target.accumulate) std::fill_n(target.of(client_), s_.gates() * size, 0.0F);
+    const Panels right(rows, size);
+    parallel_ranges(rows, rows * size / 2, [&](Index begin, Index end) {
+      for (Index row = begin; row < end; ++row)
+        right.set_row(row, values + (packing_.place(first + row) - lag) * size);
+    });
     const auto add_gates = [&](Index begin, Index end) {
       // The products take 128 steps of 48 gates at a time, which stay in the first-level cache.
-      for (Index row = first, steps = 0; row < rows; row += steps) {
+      for (Index row = 0, steps = 0; row < rows; row += steps) {
         steps = next_piece(rows - row, 128);
-        const Panels right(steps, size);
-        for (Index k = 0; k < steps; ++k)
-          right.set_row(k, values + (packing_.place(row + k) - lag) * size);
         for (Index j = begin, gates = 0; j < end; j += gates) {
           gates = next_piece(end - j, 48);
           right.multiply_rows({.count = gates,
-                               .a = memory_ + row * row_ + j,
+                               .a = memory_ + (first + row) * row_ + j,
                                .a_row = 1,
                                .c = target.of(client_) + j * size,
                                .c_row = size,
-                               .accumulate = target.accumulate || row > first,
+                               .accumulate = target.accumulate || row > 0,
                                .scale = target.scale_of(client_),
-                               .a_step = row_});
+                               .a_step = row_},
+                              row, steps);
         }
       }
     };
     constexpr Index unit = 16;
     parallel_ranges(
-        ceil_div(s_.gates(), unit), (rows - first) * work_per_row(size),
+        ceil_div(s_.gates(), unit), rows * work_per_row(size),
         [&](Index begin, Index end) { add_gates(begin * unit, std::min(end * unit, s_.gates())); });
   }
 
