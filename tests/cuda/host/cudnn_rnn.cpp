@@ -23,7 +23,7 @@ constexpr auto ok = CUDNN_STATUS_SUCCESS;
 
 /// How far the passes have come, and over what. It is the start of the reserve.
 struct Progress {
-  enum Stage : std::uint64_t { forward = 0xF0F0, backward_data = 0xDA7A } stage;
+  enum Stage : std::uint16_t { forward = 0xF0F0, backward_data = 0xDA7A } stage;
   std::size_t x, y, weights;
 };
 
