@@ -1,4 +1,5 @@
 #include <arpa/inet.h>
+#include <openssl/evp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -7,9 +8,10 @@
 #include <optional>
 #include <thread>
 
+#include <fedengine/datasets/cifar.hpp>
 #include <fedengine/datasets/idx.hpp>
 #include <fedengine/datasets/mnist.hpp>
-#include <fedengine/tests/datasets/scratch.hpp>
+#include <fedengine/tests/datasets/cifar_files.hpp>
 #include <fedengine/tests/support/catch.hpp>
 
 namespace fedengine::testing {
@@ -175,6 +177,50 @@ TEST_CASE_METHOD(Mirror, "the progress callback can stop a download") {
       .progress = [](std::string_view, Index, Index) { throw std::runtime_error("stopped"); }};
   CHECK_THROWS_WITH(load_mnist_like(tiny, options), "stopped");
   CHECK(count_files(folder) == 0);
+}
+
+std::string md5(const std::string& bytes) {
+  std::array<unsigned char, 16> digest{};
+  EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_md5(), nullptr);
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text;
+  for (const unsigned char byte : digest) text += {digits[byte / 16], digits[byte % 16]};
+  return text;
+}
+
+TEST_CASE_METHOD(Mirror, "an archive is unpacked into its folder, wherever its entries point") {
+  const std::string bytes = tar_gz(cifar_files(GENERATE("cifar-10-batches-bin/", "../")));
+  const std::string checksum = md5(bytes);
+  const PublishedFile archive{"cifar-10-binary.tar.gz", {bytes.size(), checksum}};
+  server.serve({{"/" + archive.name, ok(bytes)}});
+  for (const bool download : {true, false}) {
+    const Dataset got = load_cifar_like({"tiny", server.url()}, archive, {.download = download});
+    CHECK(got.labels.to_vector<int>() == std::vector{3, 1, 4, 9, 5, 0});
+    CHECK(count_files(folder) == 4);
+    CHECK(count_files(cache.path()) == 1);
+  }
+}
+
+TEST_CASE_METHOD(Mirror, "each name checks its download, and takes files put there by hand") {
+  const Files news{{"train.csv", "1,a,b\n2,a,b\n"}, {"test.csv", "1,a,b\n"}};
+  const std::vector<std::tuple<std::string, Files, Index>> sets{
+      {"cifar10", {{"cifar-10-binary.tar.gz", tar_gz(cifar_files())}}, 6},
+      {"ag-news", news, 3},
+      {"shakespeare", {{"input.txt", std::string(801, 'a')}}, 10}};
+  for (const auto& [name, files, size] : sets)
+    responses["/" + files[0].first] = ok(files[0].second);
+  server.serve(responses);
+  for (const auto& set : sets) {
+    const std::string& name = std::get<0>(set);
+    const Files& files = std::get<1>(set);
+    CHECK_THAT(refusal([&] { load(name, {.mirror = server.url()}); }),
+               ContainsSubstring("checksum") && ContainsSubstring("put " + files[0].first) &&
+                   ContainsSubstring("into " + (cache.path() / name).string()));
+    CHECK(count_files(cache.path() / name) == 0);
+    for (const auto& [file, bytes] : files)
+      write_file_atomically(cache.path() / name / file, bytes);
+    CHECK(load(name, {.download = false}).size() == std::get<2>(set));
+  }
 }
 
 TEST_CASE("the cache follows the environment") {

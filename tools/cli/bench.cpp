@@ -22,7 +22,6 @@ namespace {
 
 // The real data, if this machine has all that the workload needs.
 std::optional<datasets::Dataset> find_data(const Workload& workload, Index samples) {
-  if (std::ranges::count(datasets::dataset_names(), workload.dataset) == 0) return {};
   try {
     datasets::Dataset data = datasets::load(workload.dataset, {.download = false});
     if (data.train_size >= samples) return data;
@@ -30,6 +29,30 @@ std::optional<datasets::Dataset> find_data(const Workload& workload, Index sampl
   } catch (const InputError&) {
     return {};
   }
+}
+
+datasets::Dataset random_data(const Workload& workload, Index samples) {
+  if (workload.image_shape.rank() == 0)
+    return datasets::random_texts(workload.classes, samples, 1, Random());
+  return datasets::random_images(workload.image_shape, workload.classes, samples, 1, Random());
+}
+
+// Texts count by their real tokens, so that the rate does not depend on which were drawn.
+double samples_in(const federated::RoundMetrics& metrics, federated::Federation& federation) {
+  const federated::Task& task = federation.task();
+  if (task.data.text == nullptr) return static_cast<double>(metrics.samples);
+  constexpr double tokens_per_sample = 40;
+  const federated::Round round(federation, metrics.round, {});
+  double texts = 0;
+  double tokens = 0;
+  for (const Index client : round.participants()) {
+    for (const std::int32_t sample : task.partition.samples_of(client)) {
+      ++texts;
+      tokens += task.data.text->lengths[sample];
+    }
+  }
+  // An algorithm may go through them more than once.
+  return static_cast<double>(metrics.samples) / texts * tokens / tokens_per_sample;
 }
 
 datasets::Partition deal(const Workload& workload, const datasets::Dataset& data) {
@@ -50,10 +73,10 @@ struct Measurement {
   int threads = 0;
   std::string data;
   Index rounds = 0;
-  Index samples = 0;
+  double samples = 0;
   double seconds = 0;
 
-  Index samples_per_second() const { return std::llround(static_cast<double>(samples) / seconds); }
+  Index samples_per_second() const { return std::llround(samples / seconds); }
 };
 
 Measurement measure(const Workload& workload, Config config, double seconds, Setup& setup) {
@@ -66,8 +89,7 @@ Measurement measure(const Workload& workload, Config config, double seconds, Set
 
   const Index samples = std::reduce(workload.client_sizes.begin(), workload.client_sizes.end());
   const std::optional<datasets::Dataset> real = find_data(workload, samples);
-  const datasets::Dataset data =
-      real ? *real : datasets::random_images(workload.sample_shape, 10, samples, 1, Random());
+  const datasets::Dataset data = real ? *real : random_data(workload, samples);
   const auto experiment = setup.experiment(config, data, deal(workload, data));
   setup.say();
 
@@ -81,7 +103,7 @@ Measurement measure(const Workload& workload, Config config, double seconds, Set
   while (result.rounds == 0 || result.seconds < seconds) {
     const federated::RoundMetrics round = experiment->next();
     ++result.rounds;
-    result.samples += round.samples;
+    result.samples += samples_in(round, experiment->federation());
     result.seconds += round.seconds;
     if (result.seconds < seconds) status.show(workload.name, result.seconds / seconds, "");
   }

@@ -8,11 +8,13 @@ const std::vector<Workload>& workloads() {
   static const Sizes twenty_clients{61,   240,  656,  1952, 1091, 4104, 3288, 3345, 4170, 2667,
                                     4627, 5102, 6413, 469,  996,  146,  2202, 3624, 3817, 3523};
   static const std::vector<Workload> table{
-      {"cnn", "fashion-mnist", {1, 28, 28}, "cnn", 10, 20, twenty_clients},
+      {"cnn", "fashion-mnist", {1, 28, 28}, 10, "cnn", 10, 20, twenty_clients},
       // As many clients as MNIST has writers, each of their mean size.
-      {"mlp", "mnist", {1, 28, 28}, "mlp:64", 10, 100, Sizes(539, 111)},
-      {"small-cnn", "cifar10", {3, 32, 32}, "small-cnn", 20, 20, Sizes(100, 500)},
-      {"cross-device", "cifar10", {3, 32, 32}, "cross-device-cnn", 10, 50, Sizes(1000, 50)},
+      {"mlp", "mnist", {1, 28, 28}, 10, "mlp:64", 10, 100, Sizes(539, 111)},
+      {"small-cnn", "cifar10", {3, 32, 32}, 10, "small-cnn", 20, 20, Sizes(100, 500)},
+      {"cross-device", "cifar10", {3, 32, 32}, 10, "cross-device-cnn", 10, 50, Sizes(1000, 50)},
+      {"resnet18", "cifar10", {3, 32, 32}, 10, "resnet18", 10, 10, Sizes(100, 500)},
+      {"lstm", "ag-news", {}, 4, "lstm", 10, 10, Sizes(342, 350)},
   };
   return table;
 }

@@ -7,11 +7,12 @@
 
 namespace fedengine::cli {
 
-/// A benchmark: one local epoch of plain SGD at 0.005 on ten classes, dealt to clients at random.
+/// A benchmark: one local epoch of plain SGD at 0.005, on samples dealt to clients at random.
 struct Workload {
   std::string name;
   std::string dataset;
-  Shape sample_shape;
+  Shape image_shape;  ///< Empty for texts.
+  Index classes;
   std::string model;
   Index batch_size;
   Index clients_per_round;

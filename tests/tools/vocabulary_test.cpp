@@ -1,0 +1,41 @@
+// A text model's vocabulary, in and out of its file.
+
+#include <fedengine/datasets/load.hpp>
+#include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/tools/sandbox.hpp>
+#include <fedengine/tools/cli/model_file.hpp>
+
+namespace fedengine::tests {
+namespace {
+
+TEST_CASE("a text model is saved with its vocabulary, and is never paired with another") {
+  const Sandbox box;
+  for (const auto& [folder, rows] :
+       {std::pair("a/", "1,oil,gas oil\n2,gas,oil\n"), {"b/", "1,gas,oil gas\n2,gas,oil\n"}}) {
+    create_directory(box.path(folder));
+    for (const std::string file : {"train.csv", "test.csv"}) box.write(folder + file, rows);
+  }
+  REQUIRE(box.shell("fedengine train --dataset a --model lstm:3:4 --epochs 1 --out first").code ==
+          0);
+  const auto model = box.path("first/model.safetensors");
+  const auto saved = cli::load_vocabulary(model);
+  REQUIRE(saved != nullptr);
+  CHECK(saved->encode("Gas, or OIL?") == std::vector{3, 1, 2});
+
+  CHECK_FALSE(cli::check_vocabulary(model, datasets::load(box.path("a"))));
+  CHECK_FALSE(cli::check_vocabulary(model, datasets::load(box.path("b"), {.vocabulary = saved})));
+  const datasets::Dataset other = datasets::load(box.path("b"));
+  CHECK_THROWS_WITH(cli::check_vocabulary(model, other),
+                    ContainsSubstring("vocabulary is not that of"));
+
+  TensorFile file = load_safetensors(model);
+  file.metadata["vocabulary"] = "[1, 2]";
+  save_safetensors(model, file);
+  CHECK_THROWS_WITH(cli::load_vocabulary(model), ContainsSubstring("not a JSON list of strings"));
+  save_safetensors(model, {file.tensors, {}});
+  CHECK_THAT(cli::check_vocabulary(model, other).value_or(""),
+             ContainsSubstring("has no vocabulary"));
+}
+
+}  // namespace
+}  // namespace fedengine::tests
