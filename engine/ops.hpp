@@ -3,7 +3,6 @@
 // Every differentiable op.
 #include <fedengine/engine/ops/concatenate.hpp>
 #include <fedengine/engine/ops/conv.hpp>
-#include <fedengine/engine/ops/dropout.hpp>
 #include <fedengine/engine/ops/elementwise.hpp>
 #include <fedengine/engine/ops/embedding.hpp>
 #include <fedengine/engine/ops/linear.hpp>

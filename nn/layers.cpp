@@ -1,4 +1,4 @@
-#include <fedengine/engine/ops/dropout.hpp>
+#include <fedengine/engine/ops/noise.hpp>
 #include <fedengine/nn/layers.hpp>
 
 namespace fedengine::nn {

@@ -4,7 +4,6 @@
 
 #include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/error.hpp>
-#include <fedengine/engine/ops/dropout.hpp>
 #include <fedengine/engine/ops/elementwise.hpp>
 #include <fedengine/engine/ops/noise.hpp>
 #include <fedengine/kernels/random.hpp>

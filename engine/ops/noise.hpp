@@ -8,6 +8,10 @@
 // turn. The same key and `stream` give the same draw, so each use takes a stream of its own.
 namespace fedengine {
 
+/// Zeroes each element with `probability`, and scales the rest by 1 / (1 - probability). The keys
+/// are read again in the backward pass.
+Tensor dropout(const Tensor& x, float probability, const Tensor& keys, std::uint64_t stream = 0);
+
 /// 1 with each element's probability, and otherwise 0. It has no gradient.
 Tensor bernoulli(const Tensor& probabilities, const Tensor& keys, std::uint64_t stream = 0);
 
