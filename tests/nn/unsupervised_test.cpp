@@ -236,7 +236,9 @@ TEST_CASE("models that rebuild their input learn in a plain loop, under every op
       GENERATE("rbm:8", "autoencoder:8:4", "denoising-autoencoder:8", "sparse-autoencoder:8");
   const Tensor x = clamp(1000 * noise(Shape{4} + sample, 3), -1, 1);
   std::vector<optim::Recipe> recipes{{.momentum = 0.5F}, {.weight_decay = 1e-4F, .clip = 1}};
-  for (const auto& entry : optim::optimizers()) recipes.push_back({entry.name});
+  for (const auto& entry : optim::optimizers()) {
+    if (entry.name != "nbn") recipes.push_back({entry.name});  // It takes no batches.
+  }
   for (const optim::Recipe& recipe : recipes) {
     CAPTURE(name, recipe.name);
     const auto model = build(name, {.sparsity = 0.25});
