@@ -1,4 +1,6 @@
 #include <fmt/format.h>
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
 #include <unicode/unistr.h>
 #include <unicode/utf8.h>
@@ -6,6 +8,7 @@
 #include <algorithm>
 
 #include <fedengine/datasets/input_file.hpp>
+#include <fedengine/datasets/text.hpp>
 #include <fedengine/datasets/text_file.hpp>
 #include <fedengine/engine/files.hpp>
 
@@ -38,6 +41,21 @@ void unify_line_ends(std::string& text) {
   text.resize(kept);
 }
 
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+}
+
+std::string normalized(std::string_view text, const icu::Normalizer2* (*form)(UErrorCode&)) {
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  UErrorCode status = U_ZERO_ERROR;
+  if (const icu::Normalizer2* normalizer = form(status)) {
+    normalizer->normalizeUTF8(0, text, sink, nullptr, status);
+  }
+  if (status <= U_ZERO_ERROR) return result;
+  throw std::runtime_error(fmt::format("cannot normalise text: {}", u_errorName(status)));
+}
+
 }  // namespace
 
 std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) {
@@ -52,7 +70,13 @@ std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) 
                                std::ranges::count(std::string_view(text.data(), at), '\n') + 1,
                                static_cast<unsigned char>(*at)));
   }
+  if (!is_ascii(text)) text = normalized(text, icu::Normalizer2::getNFCInstance);
   return text;
+}
+
+std::string case_folded(std::string_view text) {
+  return is_ascii(text) ? lower_case(text)
+                        : normalized(text, icu::Normalizer2::getNFKCCasefoldInstance);
 }
 
 std::int32_t take_character(std::string_view& text) {

@@ -1,12 +1,9 @@
 #include <fmt/format.h>
-#include <unicode/bytestream.h>
-#include <unicode/normalizer2.h>
 #include <unicode/uchar.h>
 
 #include <algorithm>
 #include <array>
 
-#include <fedengine/datasets/text.hpp>
 #include <fedengine/datasets/text_file.hpp>
 #include <fedengine/datasets/vocabulary.hpp>
 #include <fedengine/engine/error.hpp>
@@ -41,18 +38,7 @@ std::string folded(std::string_view raw) {
   for (std::size_t at = 0; (at = text.find("\\n", at)) != std::string::npos; ++at) {
     if (!is_small(text[at + 2])) text[at + 1] = ' ';
   }
-  if (std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; }))
-    return lower_case(text);
-
-  std::string result;
-  icu::StringByteSink<std::string> sink(&result);
-  UErrorCode status = U_ZERO_ERROR;
-  if (const icu::Normalizer2* form = icu::Normalizer2::getNFKCCasefoldInstance(status)) {
-    form->normalizeUTF8(0, text, sink, nullptr, status);
-  }
-  if (status > U_ZERO_ERROR)
-    throw std::runtime_error(fmt::format("cannot fold case: {}", u_errorName(status)));
-  return result;
+  return case_folded(text);
 }
 
 enum class Kind : std::uint8_t { gap, letter, ideograph };

@@ -48,6 +48,7 @@ Strings saved_forms(const std::string& clean) {
           clean.substr(0, clean.size() - 1),
           "\n" + clean + "\n\n",
           gzipped(clean),
+          replaced(clean, "é", "e\u0301"),
           utf16(replaced(clean, "\n", "\r\n"), false),
           utf16(clean, true)};
 }
