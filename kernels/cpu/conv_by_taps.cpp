@@ -67,7 +67,8 @@ class Links {
 constexpr int panel_rows = 6;
 constexpr int panel_vectors = max_sums / panel_rows;
 constexpr Index strip = panel_vectors * lanes;
-constexpr Index panel_depth = 128;
+// A panel leaves most of the first-level cache to the weights that are on their way.
+constexpr Index panel_depth = strip > 32 ? 64 : 128;
 
 constexpr auto consecutive = [] {
   std::array<Index, panel_depth> offsets{};

@@ -37,7 +37,7 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* offsets, const flo
         FEDENGINE_UNROLL for (Index j = 0; j < vectors * lanes; j += 16) {
           const Index at = rows[i] + first + j + s.ahead;
           if (WithDx) __builtin_prefetch(s.weight + at, 0, 2);
-          if (WithDw && !(WithDx && s.target == s.weight)) __builtin_prefetch(s.target + at, 0, 2);
+          if (WithDw && (!WithDx || s.target != s.weight)) __builtin_prefetch(s.target + at, 0, 2);
         }
       }
     }
