@@ -124,7 +124,7 @@ void find_output(Layers& layers, nn::Network& model, const datasets::Dataset& da
 
 Layers find_layers(nn::Network& model, const Task& task) {
   const Layout& layout = model.parameters().layout();
-  Layers layers{.groups = model.permutation_groups(),
+  Layers layers{.groups = groups_of(model),
                 .numbers = layout.numel(),
                 .pretrained = model.pretrained_layers() > 0};
   if (!std::ranges::equal(layers.groups, task.architecture.widths, {},
@@ -141,6 +141,18 @@ Layers find_layers(nn::Network& model, const Task& task) {
 }
 
 }  // namespace
+
+std::vector<nn::PermutationGroup> groups_of(const nn::Network& model) {
+  std::vector<nn::PermutationGroup> groups = model.permutation_groups();
+  const bool tied =
+      std::ranges::any_of(groups, [](const auto& group) { return group.consumers.empty(); });
+  for (Index unused_stage = 0; nn::PermutationGroup & group : groups) {
+    if (!tied || group.kind != Kind::layer) continue;
+    group.kind = Kind::fixed;
+    group.stage = --unused_stage;
+  }
+  return groups;
+}
 
 Layers layers_of(const Task& task) {
   const nn::Architecture& architecture = task.architecture;

@@ -26,6 +26,11 @@ struct Layers {
   bool pretrained = false;  ///< Some layers are trained before round 1.
 };
 
+/// The model's groups as FedMA treats them. If one has no consumer, the model reads its units back
+/// through their own weights, as an RBM does. Then no zeros can silence the units that other
+/// clients add, so each layer is fixed, in a stage of its own.
+std::vector<nn::PermutationGroup> groups_of(const nn::Network& model);
+
 /// Throws InputError, with the cause, if the task's model is not of that form.
 Layers layers_of(const Task& task);
 

@@ -70,7 +70,7 @@ class LayerPass {
   // Where a group's units lie can depend on the widths before it.
   std::vector<nn::PermutationGroup> groups_at(const nn::Widths& widths) const {
     if (widths == architecture().widths) return layers_.groups;
-    return build(architecture(), widths)->permutation_groups();
+    return groups_of(*build(architecture(), widths));
   }
 
   void train_first(const Model& global) {

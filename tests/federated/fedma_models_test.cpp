@@ -257,7 +257,7 @@ TEST_CASE("FedMA's clients cut their own units out of concatenated layers") {
   CHECK(distance(sorted_features(), first) < 1e-5);
 }
 
-TEST_CASE("FedMA gives the same bytes on one thread and on three") {
+TEST_CASE("FedMA gives the same bytes on one thread and on three, and nearly so in a cohort") {
   for (const Task& task : {residual_task(0), residual_task(2), text_task("lstm:4:6:5", true),
                            text_task("rnn:4:6:5", false), dense_task("bmlp:3:4")}) {
     CAPTURE(task.architecture.name);
@@ -266,6 +266,8 @@ TEST_CASE("FedMA gives the same bytes on one thread and on three") {
     settings.threads = 3;
     CHECK(distance(run_all(settings, task).weights, alone.weights) == 0);
     CHECK(alone.metrics[2].train_loss.value() < alone.metrics[1].train_loss.value());
+    settings.cohort_width = 3;
+    CHECK(distance(run_all(settings, task).weights, alone.weights) < 1e-4);
   }
 }
 
@@ -315,6 +317,62 @@ TEST_CASE("The default gamma depends on the kind of layer") {
   }
 }
 
+// One pass of whole-batch steps from shared weights, so short that every unit is its own match.
+// A stage is given by how its tensors' names start.
+NamedTensors pass_by_hand(const Task& task, Settings settings,
+                          const std::vector<std::vector<std::string>>& stages,
+                          const std::vector<float>& shares) {
+  settings.algorithm = "fedavg";
+  std::vector<NamedTensors> clients(shares.size(), settings.initial_weights);
+  NamedTensors merged;
+  for (const std::vector<std::string>& stage : stages) {
+    NamedTensors means;
+    for (Index k = 0; k < std::ssize(clients); ++k) {
+      Task own = task;
+      own.partition = {.test = task.partition.test};
+      own.partition.add_client(task.partition.samples_of(k));
+      for (const auto& [name, tensor] : merged) clients[k][name] = tensor;
+      settings.initial_weights = clients[k];
+      clients[k] = run_all(settings, own).weights;
+      for (const auto& [name, tensor] : clients[k]) {
+        for (const std::string& prefix : stage) {
+          if (!name.starts_with(prefix)) continue;
+          means[name] = k == 0 ? shares[k] * tensor : means[name] + shares[k] * tensor;
+        }
+      }
+    }
+    merged.merge(means);
+  }
+  return merged;
+}
+
+TEST_CASE("FedMA keeps an autoencoder's widths, and averages its tensors by the clients' sizes") {
+  const Task task = dense_task("autoencoder:6:3", {2, 5, 3});
+  Settings settings = fedma_settings(1e9, 0.2);
+  settings.rounds = 1;
+  settings.batch_size = 0;
+  settings.initial_weights = varied_weights(*build(task.architecture, {6, 3}));
+  const NamedTensors wanted = pass_by_hand(task, settings,
+                                           {{"layer1.weight", "layer1.bias"},
+                                            {"layer2.weight", "layer2.bias"},
+                                            {"layer1.visible_bias", "layer2.visible_bias"}},
+                                           {0.2F, 0.5F, 0.3F});
+  CHECK(distance(run_all(settings, task).weights, wanted) < 1e-5);
+}
+
+TEST_CASE("A belief network's clients start from the pretrained model") {
+  const Task task = dense_task("dbn:6:5");
+  Settings settings = fedma_settings(1e-30, 0);
+  settings.pretrain_epochs = 2;
+  Experiment experiment(settings, task);
+  experiment.next();
+  const auto model = build(task.architecture, {6, 5});
+  const Tensor pretrained = outputs(*model, experiment.weights(), task);
+  experiment.next();
+  CHECK(distance(outputs(*model, experiment.weights(), task), pretrained) < 1e-6);
+  CHECK(experiment.notices().empty());
+}
+
 TEST_CASE("FedMA's clients share a word embedding, and count equally in it and in the decoder") {
   // The clients' sizes and classes differ. Each takes one step on all its samples at each training.
   const Task task = text_task("lstm:4:6", false);
@@ -324,31 +382,11 @@ TEST_CASE("FedMA's clients share a word embedding, and count equally in it and i
   settings.initial_weights = varied_weights(*build(task.architecture, {4, 6}));
   settings.initial_weights.at("embedding.weight").select(0, 0).fill(0.3F);
 
-  // The same pass by hand, given that so short a training leaves every unit its own match.
-  std::vector<NamedTensors> clients(3, settings.initial_weights);
-  for (const char* prefix : {"embedding", "lstm", "fc"}) {
-    for (Index k = 0; k < 3; ++k) {
-      Task own = task;
-      own.partition = {.test = task.partition.test};
-      own.partition.add_client(task.partition.samples_of(k));
-      Settings alone = settings;
-      alone.algorithm = "fedavg";
-      alone.initial_weights = clients[k];
-      for (const auto& [name, tensor] : run_all(alone, own).weights) {
-        const bool frozen = (name.starts_with("embedding") && prefix[0] != 'e') ||
-                            (name.starts_with("lstm") && prefix[0] == 'f');
-        if (!frozen) clients[k][name] = tensor;
-      }
-    }
-    for (const auto& [name, tensor] : settings.initial_weights) {
-      if (!name.starts_with(prefix)) continue;
-      const Tensor mean = (clients[0][name] + clients[1][name] + clients[2][name]) / 3;
-      for (NamedTensors& client : clients) client[name] = mean;
-    }
-  }
+  const NamedTensors wanted =
+      pass_by_hand(task, settings, {{"embedding"}, {"lstm"}, {"fc"}}, std::vector(3, 1.0F / 3));
   const NamedTensors merged = run_all(settings, task).weights;
   const auto model = build(task.architecture, {4, 6});
-  CHECK(distance(outputs(*model, merged, task), outputs(*model, clients[0], task)) < 1e-5);
+  CHECK(distance(outputs(*model, merged, task), outputs(*model, wanted, task)) < 1e-5);
   CHECK(merged.at("embedding.weight").select(0, 0).to_vector() == std::vector(4, 0.3F));
 
   // Starting apart, they are sent the embedding; later its mean, and the next layer with its map.
