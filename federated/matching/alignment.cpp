@@ -136,7 +136,8 @@ class Aligner {
           return slices(tensor, wanted.strides(), along, group.units, start, count);
         };
         const Tensor products = matmul(rows(model_[along.tensor]), rows(wanted).transpose(0, 1));
-        std::transform(scores.begin(), scores.end(), products.data(), scores.begin(), std::plus());
+        std::ranges::transform(scores, std::span(products.data(), scores.size()), scores.begin(),
+                               std::plus());
       }
       const std::vector<Index> best = best_assignment(scores, count, count);
       double gain = 0;
