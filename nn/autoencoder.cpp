@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <ranges>
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/ops.hpp>
@@ -35,7 +36,7 @@ Assessment Autoencoder::assess(const Tensor& v, std::span<Autoencoder* const> in
   Tensor code = forward(corrupted(v));
   for (Autoencoder* layer : inner) code = layer->forward(code);
   Tensor h = code;
-  for (auto layer = inner.rbegin(); layer != inner.rend(); ++layer) h = (*layer)->reverse(h);
+  for (const Autoencoder* layer : std::views::reverse(inner)) h = layer->reverse(h);
 
   const auto inputs = static_cast<float>(v.size(-1));
   const Tensor losses = inputs * binary_cross_entropy_with_logits_rows(visible_logits(h), v);

@@ -74,7 +74,8 @@ void add_random(kernels::Backend& reference, Cases& cases) {
   reference.provide<Bernoulli>(draw<Bernoulli>);
   reference.provide<AddNoise>(draw<AddNoise>);
 
-  const auto add = [&]<class Call>(const Call& call, const std::string& more, Tolerance tolerance) {
+  const auto add = [&]<class Call>(const Call& call, const std::string& more,
+                                   const Tolerance& tolerance) {
     cases.push_back(
         {fmt::format("{}/clients={} size={}{}", Call::name, call.clients, call.size, more),
          [=](Trial& trial) { check(trial, call, tolerance); }});
