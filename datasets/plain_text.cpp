@@ -36,7 +36,7 @@ Index count_characters(std::string_view text) {
 std::string first_characters(std::string_view text, Index count) {
   std::string_view rest = text;
   for (Index i = 0; i < count; ++i) take_character(rest);
-  return {text.data(), rest.data()};
+  return std::string(text.substr(0, text.size() - rest.size()));
 }
 
 }  // namespace

@@ -83,7 +83,7 @@ std::int32_t take_character(std::string_view& text) {
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(text.data());
   std::size_t size = 0;
   UChar32 code = 0;
-  U8_NEXT(bytes, size, text.size(), code);
+  U8_NEXT(bytes, size, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's
   text.remove_prefix(size);
   return code;
 }

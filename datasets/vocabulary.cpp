@@ -64,21 +64,21 @@ void for_each_word(std::string_view raw, const Visit& visit) {
       rest.remove_prefix(size);
       continue;
     }
-    const char* start = rest.data();
+    const std::string_view start = rest;
     const Kind kind = take(rest);
     if (kind == Kind::letter) {
       for (std::string_view next = rest; !next.empty() && take(next) == Kind::letter;) rest = next;
     }
-    if (kind != Kind::gap) visit({start, rest.data()});
+    if (kind != Kind::gap) visit(start.substr(0, start.size() - rest.size()));
   }
 }
 
 void for_each_token(Tokenizer tokenizer, std::string_view text, const Visit& visit) {
   if (tokenizer == Tokenizer::words) return for_each_word(text, visit);
   while (!text.empty()) {
-    const char* start = text.data();
+    const std::string_view start = text;
     take_character(text);
-    visit({start, text.data()});
+    visit(start.substr(0, start.size() - text.size()));
   }
 }
 

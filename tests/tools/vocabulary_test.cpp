@@ -17,6 +17,10 @@ TEST_CASE("a text model is saved with its vocabulary, and is never paired with a
   }
   REQUIRE(box.shell("fedengine train --dataset a --model lstm:3:4 --epochs 1 --out first").code ==
           0);
+  // No bias has the size of an LSTM's widths.
+  CHECK(box.shell("fedengine train --dataset a --model lstm:3:4 --epochs 1 --out second --init "
+                  "first/model.safetensors")
+            .code == 0);
   const auto model = box.path("first/model.safetensors");
   const auto saved = cli::load_vocabulary(model);
   REQUIRE(saved != nullptr);

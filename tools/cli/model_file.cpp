@@ -19,9 +19,12 @@ nn::Widths widths_in(TensorFile& file) {
   std::istringstream list(file.metadata["widths"]);
   for (std::string item; std::getline(list, item, ',');) {
     const Index width = parse_whole("a width", item);
-    // Memory is spent on these widths, so each needs a bias of its size to vouch for it.
-    const auto is_bias = [&](const auto& named) { return named.second.shape() == Shape{width}; };
-    if (width < 1 || std::ranges::none_of(file.tensors, is_bias)) {
+    // Memory is spent on these widths, so each needs an axis of its size to vouch for it.
+    const auto has_width = [&](const auto& named) {
+      const Shape& shape = named.second.shape();
+      return std::find(shape.begin(), shape.end(), width) != shape.end();
+    };
+    if (std::ranges::none_of(file.tensors, has_width)) {
       throw InputError(fmt::format("its metadata has a width of {}, but no layer does", width));
     }
     widths.push_back(width);
