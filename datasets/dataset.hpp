@@ -27,6 +27,12 @@ struct Text {
   Tokenizer tokenizer = Tokenizer::words;
 };
 
+/// Who made the samples, where the data says so. These are its natural clients.
+struct Sources {
+  std::vector<std::string> names;
+  std::vector<std::int32_t> of_sample;  ///< A place among the names, or -1 for nobody.
+};
+
 /// Labelled samples, numbered through the training set and on through the test set. They stay as
 /// they were read, usually as bytes, and are scaled as each batch is gathered.
 struct Dataset {
@@ -37,7 +43,9 @@ struct Dataset {
   Index train_size = 0;
   Index classes = 0;
   Scaling scaling;
-  std::shared_ptr<const Text> text;  ///< Null unless the samples are texts.
+  std::shared_ptr<const Text> text;        ///< Null unless the samples are texts.
+  std::shared_ptr<const Sources> sources;  ///< Null unless the data names them.
+  bool fitted = false;  ///< The scaling or the vocabulary was measured on the training samples.
 
   Index size() const { return labels.numel(); }
 

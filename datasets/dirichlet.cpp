@@ -45,20 +45,38 @@ void deal(const Samples& samples, const std::vector<double>& shares, std::vector
   }
 }
 
-// Drawing again until no client is empty might never end, so the largest give up a sample each.
-void fill_empty(std::vector<Samples>& clients) {
+// Drawing again until no client is too small might never end, so the largest give samples up.
+void fill_small(std::vector<Samples>& clients, std::size_t min_size) {
   std::priority_queue<std::pair<std::size_t, std::size_t>> by_size;
   for (std::size_t client = 0; client < clients.size(); ++client) {
-    if (clients[client].size() > 1) by_size.emplace(clients[client].size(), client);
+    if (clients[client].size() > min_size) by_size.emplace(clients[client].size(), client);
   }
   for (Samples& own : clients) {
-    if (!own.empty()) continue;
-    const auto [size, largest] = by_size.top();
-    by_size.pop();
-    by_size.emplace(size - 1, largest);
-    own.push_back(clients[largest].back());
-    clients[largest].pop_back();
+    while (own.size() < min_size) {
+      const auto [size, largest] = by_size.top();
+      by_size.pop();
+      by_size.emplace(size - 1, largest);
+      own.push_back(clients[largest].back());
+      clients[largest].pop_back();
+    }
   }
+}
+
+// Each group is divided by a draw of its own.
+Partition split_groups(const Dataset& data, std::vector<Samples> groups, double alpha,
+                       Index clients, Random random, Index min_size) {
+  std::vector<Samples> held(population(data, clients, min_size));
+  for (Samples& samples : groups) {
+    random.shuffle(samples);
+    deal(samples, draw_dirichlet(alpha, std::ssize(held), random), held, random);
+  }
+  // Or a client that trains in this order would see one class after another.
+  for (Samples& own : held) random.shuffle(own);
+  fill_small(held, min_size);
+
+  Partition partition{.test = data.test_samples()};
+  for (const Samples& own : held) partition.add_client(own);
+  return partition;
 }
 
 }  // namespace
@@ -82,26 +100,14 @@ std::vector<double> draw_dirichlet(double alpha, Index size, Random& random) {
   return shares;
 }
 
-Partition split_dirichlet(const Dataset& data, double alpha, Index clients, Random random) {
-  clients = population(data, clients);
-  const auto labels = data.labels.to_vector<std::int32_t>();
-  std::vector<Samples> classes(data.classes);
-  for (const std::int32_t sample : data.train_samples())
-    classes.at(labels[sample]).push_back(sample);
+Partition split_dirichlet(const Dataset& data, double alpha, Index clients, Random random,
+                          Index min_size) {
+  return split_groups(data, samples_by_class(data), alpha, clients, random, min_size);
+}
 
-  std::vector<Samples> held(clients);
-  for (Samples& samples : classes) {
-    if (samples.empty()) continue;
-    random.shuffle(samples);
-    deal(samples, draw_dirichlet(alpha, clients, random), held, random);
-  }
-  // Or a client that trains in this order would see one class after another.
-  for (Samples& own : held) random.shuffle(own);
-  fill_empty(held);
-
-  Partition partition{.test = data.test_samples()};
-  for (const Samples& own : held) partition.add_client(own);
-  return partition;
+Partition split_quantity(const Dataset& data, double alpha, Index clients, Random random,
+                         Index min_size) {
+  return split_groups(data, {data.train_samples()}, alpha, clients, random, min_size);
 }
 
 }  // namespace fedengine::datasets

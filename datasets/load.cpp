@@ -117,6 +117,8 @@ Dataset load(const std::string& name_or_path, const LoadOptions& options) {
   Dataset data = read(name_or_path, options);
   data.name = name_or_path;
   data.scaling = scaling_for(data, options.normalize);
+  data.fitted = data.text != nullptr ? options.vocabulary == nullptr
+                                     : options.normalize == Normalize::standard;
   return data;
 }
 

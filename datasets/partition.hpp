@@ -16,6 +16,8 @@ struct Partition {
   std::vector<Index> ends;            ///< Where each client's stop. None is empty.
   std::vector<std::string> names;     ///< One for each client, or none if they are just numbered.
   std::vector<std::int32_t> test;
+  /// The client of each test sample, if clients have test samples of their own; otherwise empty.
+  std::vector<std::int32_t> test_owners;
 
   Index clients() const { return std::ssize(ends); }
   std::span<const std::int32_t> samples_of(Index client) const {

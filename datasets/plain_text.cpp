@@ -6,6 +6,7 @@
 #include <fedengine/datasets/download.hpp>
 #include <fedengine/datasets/input_file.hpp>
 #include <fedengine/datasets/plain_text.hpp>
+#include <fedengine/datasets/speakers.hpp>
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/datasets/text_file.hpp>
 #include <fedengine/engine/files.hpp>
@@ -76,6 +77,7 @@ Dataset read_plain_text(const fs::path& path, const LoadOptions& options) {
                                .next_token = true,
                                .tokenizer = Tokenizer::characters},
                               tokens, labels, train_size);
+  data.sources = speakers_of(whole, window, windows);
   data.classes = std::ssize(vocabulary.tokens());
   return data;
 }

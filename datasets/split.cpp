@@ -15,7 +15,8 @@
 namespace fedengine::datasets {
 namespace {
 
-using Splitter = std::function<Partition(const Dataset& data, Index clients, Random random)>;
+using Splitter =
+    std::function<Partition(const Dataset& data, Index clients, Random random, Index min_size)>;
 
 double parse_alpha(std::string_view text) {
   const double alpha = parse_number<double>(trimmed(text)).value_or(0);
@@ -26,16 +27,39 @@ double parse_alpha(std::string_view text) {
   return alpha;
 }
 
-Splitter iid(std::string_view /*argument*/) { return split_iid; }
+Splitter iid(std::string_view /*argument*/) {
+  return [](const Dataset& data, Index clients, Random random, Index /*min_size*/) {
+    return split_iid(data, clients, random);
+  };
+}
 
-Splitter dirichlet(std::string_view argument) {
-  return [alpha = parse_alpha(argument)](const Dataset& data, Index clients, Random random) {
-    return split_dirichlet(data, alpha, clients, random);
+template <auto Split>
+Splitter with_alpha(std::string_view argument) {
+  return [alpha = parse_alpha(argument)](const Dataset& data, Index clients, Random random,
+                                         Index min_size) {
+    return Split(data, alpha, clients, random, min_size);
+  };
+}
+
+Splitter labels(std::string_view argument) {
+  const Index count = parse_number<Index>(trimmed(argument)).value_or(0);
+  if (count < 1) {
+    throw InputError(fmt::format("the N of labels:N must be a positive whole number, not {}",
+                                 excerpt(argument)));
+  }
+  return [count](const Dataset& data, Index clients, Random random, Index /*min_size*/) {
+    return split_labels(data, count, clients, random);
+  };
+}
+
+Splitter natural(std::string_view /*argument*/) {
+  return [](const Dataset& data, Index clients, Random /*random*/, Index min_size) {
+    return split_natural(data, clients, min_size);
   };
 }
 
 Splitter file(std::string_view path) {
-  return [path](const Dataset& data, Index clients, Random /*random*/) {
+  return [path](const Dataset& data, Index clients, Random /*random*/, Index /*min_size*/) {
     return read_split_file(data, path, clients);
   };
 }
@@ -46,9 +70,9 @@ struct Partitioner {
 };
 
 constexpr std::array partitioners{
-    Partitioner{"iid", iid},
-    Partitioner{"dirichlet:ALPHA", dirichlet},
-    Partitioner{"file:PATH", file},
+    Partitioner{"iid", iid},         Partitioner{"dirichlet:ALPHA", with_alpha<split_dirichlet>},
+    Partitioner{"labels:N", labels}, Partitioner{"quantity:ALPHA", with_alpha<split_quantity>},
+    Partitioner{"natural", natural}, Partitioner{"file:PATH", file},
 };
 
 std::string_view before_colon(std::string_view spec) { return spec.substr(0, spec.find(':')); }
@@ -77,15 +101,44 @@ std::vector<std::string> partition_specs() {
 
 void check_partition_spec(std::string_view spec) { parse(spec); }
 
-Partition split(const Dataset& data, std::string_view spec, Index clients, Random random) {
-  return parse(spec)(data, clients, random);
+Partition split(const Dataset& data, std::string_view spec, Index clients, Random random,
+                const SplitOptions& options) {
+  const auto [min_size, holdout] = options;
+  if (min_size < 1)
+    throw InputError(fmt::format("min-client-size must be at least 1, not {}", min_size));
+  if (std::isnan(holdout) || holdout < 0 || holdout >= 1) {
+    throw InputError(fmt::format("holdout must be a share from 0 to below 1, not {}", holdout));
+  }
+  Partition partition = parse(spec)(data, clients, random, min_size);
+  for (Index client = 0; client < partition.clients(); ++client) {
+    if (partition.size_of(client) >= min_size) continue;
+    throw InputError(
+        fmt::format("min-client-size is {}, but this split leaves client {} only {} samples",
+                    min_size, excerpt(partition.name_of(client)), partition.size_of(client)));
+  }
+  if (holdout > 0) partition = hold_out(partition, holdout, random.fork("holdout"));
+  return partition;
 }
 
-Index population(const Dataset& data, Index clients) {
+std::vector<std::vector<std::int32_t>> samples_by_class(const Dataset& data) {
+  const auto labels = data.labels.to_vector<std::int32_t>();
+  std::vector<std::vector<std::int32_t>> classes(data.classes);
+  for (const std::int32_t sample : data.train_samples())
+    classes.at(labels[sample]).push_back(sample);
+  std::erase_if(classes, [](const auto& samples) { return samples.empty(); });
+  return classes;
+}
+
+Index population(const Dataset& data, Index clients, Index min_size) {
   if (clients == 0) clients = 10;
   if (clients < 1 || clients > data.train_size) {
     throw InputError(fmt::format("cannot split the {} training samples of {} among {} clients",
                                  data.train_size, data.name, clients));
+  }
+  if (min_size > data.train_size / clients) {
+    throw InputError(fmt::format(
+        "a min-client-size of {} is impossible: {} training samples give {} clients {} each",
+        min_size, data.train_size, clients, data.train_size / clients));
   }
   return clients;
 }

@@ -48,7 +48,11 @@ class SplitFile {
       partition.add_client(client.train);
       partition.names.push_back(client.name);
     }
-    partition.test = test_rows_.empty() ? own_test_set(partition) : test_rows_of_first(count);
+    if (test_rows_.empty()) {
+      partition.test = own_test_set(partition);
+    } else {
+      add_test_rows(partition);
+    }
     return partition;
   }
 
@@ -110,16 +114,17 @@ class SplitFile {
     return data_.test_samples();
   }
 
-  std::vector<std::int32_t> test_rows_of_first(Index count) const {
-    std::vector<std::int32_t> test;
+  void add_test_rows(Partition& partition) const {
+    const Index count = partition.clients();
     for (const TestRow& row : test_rows_) {
-      if (row.client < count) test.push_back(row.sample);
+      if (row.client >= count) continue;
+      partition.test.push_back(row.sample);
+      partition.test_owners.push_back(static_cast<std::int32_t>(row.client));
     }
-    if (test.empty()) {
+    if (partition.test.empty()) {
       throw_bad_file(path_, fmt::format("none of its test rows belongs to its first {} client{}",
                                         count, count == 1 ? "" : "s"));
     }
-    return test;
   }
 
   const Dataset& data_;

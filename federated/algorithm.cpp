@@ -1,16 +1,18 @@
 #include <fedengine/engine/names.hpp>
 #include <fedengine/federated/algorithm.hpp>
+#include <fedengine/optim/nbn.hpp>
 
 namespace fedengine::federated {
 
-// Each is defined in its own file under algorithms/.
-AlgorithmEntry fedavg();
-AlgorithmEntry fedma();
-AlgorithmEntry feddyn();
-AlgorithmEntry moon();
+// Defined under algorithms/.
+AlgorithmEntry fedavg(), fedma(), feddyn(), moon(), fedsgd(), fedprox(), scaffold(), fednova(),
+    fedavgm(), fedadam(), fedyogi(), fedadagrad(), fedbn(), fedper(), fedrep(), ditto(), local();
 
 const std::vector<AlgorithmEntry>& algorithms() {
-  static const std::vector<AlgorithmEntry> table{fedavg(), fedma(), feddyn(), moon()};
+  static const std::vector<AlgorithmEntry> table{
+      fedavg(),   fedma(),   feddyn(),  moon(),    fedsgd(),  fedprox(),
+      scaffold(), fednova(), fedavgm(), fedadam(), fedyogi(), fedadagrad(),
+      fedbn(),    fedper(),  fedrep(),  ditto(),   local()};
   return table;
 }
 
@@ -21,9 +23,12 @@ const AlgorithmEntry& find_algorithm(std::string_view name) {
 }
 
 std::unique_ptr<Algorithm> make_algorithm(const Settings& settings) {
+  validate(settings);
+  if (settings.optimizer.name == optim::nbn_name) optim::refuse_nbn_on_clients();
   const AlgorithmEntry& entry = find_algorithm(settings.algorithm);
   AlgorithmOptions values = settings.algorithm_options;
   for (const Option& option : entry.options) values.try_emplace(option.name, option.default_value);
+  values["server-lr"] = settings.server_lr.value_or(entry.server_lr);
   return entry.make(values);
 }
 

@@ -12,10 +12,11 @@ namespace fedengine::federated {
 
 using std::int32_t;
 
-void check_visits(Index samples, Index epochs) {
-  if (samples * epochs <= std::numeric_limits<int32_t>::max()) return;
-  throw InputError(fmt::format("{} epochs of {} samples are too many: the limit is 2^31 in all",
-                               epochs, samples));
+void check_visits(Index visits) {
+  if (visits <= std::numeric_limits<int32_t>::max()) return;
+  throw InputError(fmt::format(
+      "so many epochs or steps would train on {} samples at a stretch, and the limit is 2^31",
+      visits));
 }
 
 BatchFeed::BatchFeed(const datasets::Dataset& data, Index capacity)
@@ -33,7 +34,7 @@ struct BatchFeed::Route {
 
 void BatchFeed::add_lane(const Lane& lane, const Pass& pass, Route& route) {
   const auto first_position = static_cast<int32_t>(route.sample_at.size());
-  for (Index view = 0; view < pass.views(); ++view) {
+  for (Index view = 0; view < pass.views(lane); ++view) {
     route.sample_at.insert(route.sample_at.end(), lane.samples.begin(), lane.samples.end());
     if (!pass.augment) continue;
     const Random cropping = lane.random.fork(2).fork(view);
@@ -42,12 +43,14 @@ void BatchFeed::add_lane(const Lane& lane, const Pass& pass, Route& route) {
     }
   }
 
-  const Index epochs = pass.survey ? 1 : pass.epochs;
-  const Index size = std::ssize(lane.samples) * (pass.survey ? pass.views() : 1);
+  const Index epochs = pass.survey ? 1 : pass.epochs_of(lane);
+  const Index size = std::ssize(lane.samples) * (pass.survey ? pass.views(lane) : 1);
+  const bool cut_short = lane.steps > 0 && !pass.survey;
   starts_.push_back(
       {.first = static_cast<int32_t>(route.order.size()),
        .samples = static_cast<int32_t>(size),
-       .steps = static_cast<int32_t>(kernels::ceil_div(size, pass.batch_size) * epochs),
+       .steps = static_cast<int32_t>(cut_short ? lane.steps
+                                               : kernels::ceil_div(size, pass.batch_size) * epochs),
        .step = 0,
        .key = lane.random.fork(0).key()});
   Random shuffling = lane.random.fork(1);
@@ -66,7 +69,7 @@ void BatchFeed::add_lane(const Lane& lane, const Pass& pass, Route& route) {
 }
 
 void BatchFeed::measure_texts(const Route& route) {
-  longest_.assign(starts_.front().steps, 1);
+  longest_.assign(steps_from_.front(), 1);
   for (kernels::Cursor cursor : starts_) {
     for (; cursor.step < cursor.steps; ++cursor.step) {
       Index& longest = longest_.at(cursor.step);
@@ -82,12 +85,13 @@ bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
   if (pass.augment) data_.check_augmentable();
   Route route;
   starts_.clear();
-  Index samples = 0;
-  for (const Lane& lane : lanes) {
-    samples += std::ssize(lane.samples);
-    check_visits(samples, pass.epochs);
+  for (Index visits = 0; const Lane& lane : lanes) {
+    check_visits(visits += std::ssize(lane.samples) * pass.epochs_of(lane));
     add_lane(lane, pass, route);
   }
+  steps_from_.assign(lanes.size() + 1, 0);
+  for (auto i = std::ssize(lanes) - 1; i >= 0; --i)
+    steps_from_[i] = std::max<Index>(starts_[i].steps, steps_from_[i + 1]);
 
   const auto cursors = std::as_bytes(std::span(starts_));
   cursors_.narrow(0, 0, std::ssize(cursors)).upload(cursors);
@@ -105,9 +109,8 @@ bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
 }
 
 Index BatchFeed::clients_at(Index step) const {
-  return std::ranges::partition_point(
-             starts_, [step](const kernels::Cursor& cursor) { return cursor.steps > step; }) -
-         starts_.begin();
+  return std::ranges::partition_point(steps_from_, [step](Index steps) { return steps > step; }) -
+         steps_from_.begin();
 }
 
 Batch BatchFeed::next(Index clients, const Tensor& rates, Index step, bool trim,

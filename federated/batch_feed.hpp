@@ -25,6 +25,8 @@ struct Batch {
 struct Lane {
   std::span<const std::int32_t> samples;
   Random random;
+  Index epochs = 0;  ///< If positive, in place of the pass's.
+  Index steps = 0;   ///< If positive, it stops after this many, before the end of its last epoch.
 };
 
 struct Pass {
@@ -38,12 +40,13 @@ struct Pass {
   /// first.
   bool survey = false;
 
-  /// How many positions each sample has.
-  Index views() const { return augment ? epochs : 1; }
+  Index epochs_of(const Lane& lane) const { return lane.epochs > 0 ? lane.epochs : epochs; }
+  /// How many positions each of its samples has.
+  Index views(const Lane& lane) const { return augment ? epochs_of(lane) : 1; }
 };
 
-/// Throws InputError if a cohort of this many samples cannot count its way through the epochs.
-void check_visits(Index samples, Index epochs);
+/// Throws InputError if a cohort cannot count its way through this many samples, over all epochs.
+void check_visits(Index visits);
 
 /// Deals out a cohort's batches. The whole pass is uploaded at its start and the device keeps each
 /// client's place in it, so a step needs nothing from the host.
@@ -51,11 +54,12 @@ class BatchFeed {
  public:
   BatchFeed(const datasets::Dataset& data, Index capacity);
 
-  /// Begins a pass. The lanes are in order of falling size, so that those with steps left are
-  /// always the first few. Returns whether steps recorded during the last pass are still valid.
+  /// Begins a pass. No work is wasted if the lanes are in order of falling steps, so that those
+  /// with steps left are always the first few. Returns whether steps recorded during the last pass
+  /// are still valid.
   bool start(std::span<const Lane> lanes, const Pass& pass);
 
-  /// How many clients still have a batch at this step; 0 at the end of the pass.
+  /// How many lanes there are up to the last with a batch at this step; 0 at the end of the pass.
   Index clients_at(Index step) const;
 
   /// The longest text of any client at this step; 0 if the samples are not texts.
@@ -75,7 +79,8 @@ class BatchFeed {
   Index batch_size_ = 0;
   bool augment_ = false;
   std::vector<kernels::Cursor> starts_;
-  std::vector<Index> longest_;  // By step.
+  std::vector<Index> steps_from_;  // The most of each lane and those after it.
+  std::vector<Index> longest_;     // By step.
   Tensor cursors_;
   Tensor order_;
   Tensor sample_at_;

@@ -38,8 +38,8 @@ std::unique_ptr<Experiment> central_training(Settings settings, datasets::Datase
   }
   datasets::Partition partition = undivided(data);
   return std::make_unique<Experiment>(
-      std::move(settings), Task{std::move(data), std::move(partition), std::move(architecture)},
-      device, std::move(algorithm));
+      settings, Task{std::move(data), std::move(partition), std::move(architecture)}, device,
+      std::move(algorithm));
 }
 
 }  // namespace fedengine::federated

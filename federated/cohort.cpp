@@ -1,5 +1,6 @@
 #include <fedengine/engine/map.hpp>
 #include <fedengine/engine/ops/rows.hpp>
+#include <fedengine/federated/aggregate.hpp>
 #include <fedengine/federated/cohort.hpp>
 #include <fedengine/federated/device_rules.hpp>
 #include <fedengine/federated/round.hpp>
@@ -34,41 +35,64 @@ void Cohort::receive(const Tensor& weights) {
 }
 
 void Cohort::train(const LocalTraining& training) {
-  const std::vector<Lane> own = lanes(round_.random("training").fork(training.stage));
+  const std::vector<Lane> own = lanes(training);
   const Tensor losses =
       trainer_.train(own, round_.federation_.batch_size(), round_.settings().shuffle, training);
   map(kernels::Add{}, ledger(0), ledger(0), losses);
 
   Index samples = 0;
-  for (const Lane& lane : own) samples += std::ssize(lane.samples);
-  round_.count_samples(samples * training.epochs);
+  const Index batch_size = round_.federation_.batch_size();
+  for (const Lane& lane : own) {
+    const Index size = std::ssize(lane.samples);
+    const Index batches = kernels::ceil_div(size, batch_size);
+    samples += lane.steps / batches * size + lane.steps % batches * batch_size;
+  }
+  round_.count_samples(samples);
 }
 
 Tensor Cohort::features() {
-  // Every client's batch is padded to this size, so it is no larger than the first client needs.
-  const Index largest = round_.task().partition.size_of(clients_.front());
+  // Every client's batch is padded to this size, so it is no larger than the largest client needs.
+  Index largest = 0;
+  for (const Index client : clients_)
+    largest = std::max(largest, round_.task().partition.size_of(client));
   // The streams are train()'s, so that augmented images are the very same.
   const LocalTraining training = round_.training();
-  return trainer_.features(lanes(round_.random("training").fork(training.stage)),
+  return trainer_.features(lanes(training),
                            std::min(scoring_batch(round_.device(), size()), largest), training);
 }
 
-void Cohort::send(const Tensor& values, Mean& mean, Weighting weighting) {
-  const Tensor shares = per_client([&](Index client) {
-    if (weighting == Weighting::uniform)
-      return 1 / static_cast<double>(round_.participants().size());
-    return static_cast<double>(round_.task().partition.size_of(client)) /
-           static_cast<double>(round_.participants_samples_);
-  });
-  mean.add(values, shares, ledger(1));
+void Cohort::send(const Tensor& values, Aggregate& to) {
+  to.add(*this, values);
   round_.count_upload(size() * layout().numel());
 }
 
-Tensor Cohort::recall(const std::string& name) const {
+Tensor Cohort::shares(Weighting weighting) const {
+  return per_client([&](Index client) { return round_.share(client, weighting); });
+}
+
+void Cohort::recall_personal() {
+  const PersonalParts& parts = *round_.federation().personal();
+  if (parts.names().empty()) return;
+  parts.unpack(
+      recall(PersonalParts::state_name, parts.initial().numel(), parts.initial().select(0, 0)),
+      weights());
+}
+
+void Cohort::remember_personal() {
+  const PersonalParts& parts = *round_.federation().personal();
+  if (!parts.names().empty()) remember(PersonalParts::state_name, parts.pack(weights()));
+}
+
+Tensor Cohort::recall(const std::string& name) const { return recall(name, layout().size(), {}); }
+
+Tensor Cohort::recall(const std::string& name, Index size, const Tensor& otherwise) const {
   std::vector<Tensor> kept;
   kept.reserve(clients_.size());
-  for (const Index client : clients_) kept.push_back(round_.client_state().find(client, name));
-  Tensor rows = Tensor::empty(weights().shape(), round_.device());
+  for (const Index client : clients_) {
+    const Tensor own = round_.client_state().find(client, name);
+    kept.push_back(own.defined() ? own : otherwise);
+  }
+  Tensor rows = Tensor::empty({this->size(), size}, round_.device());
   copy_rows(kept, rows_of(rows));
   return rows;
 }
@@ -85,10 +109,13 @@ void Cohort::remember(const std::string& name, const Tensor& values) {
   copy_rows(rows_of(values.contiguous()), kept);
 }
 
-std::vector<Lane> Cohort::lanes(Random random) const {
+std::vector<Lane> Cohort::lanes(const LocalTraining& training) const {
+  const Random random = round_.random("training").fork(training.stage);
   std::vector<Lane> lanes;
   for (const Index client : clients_) {
-    lanes.push_back({round_.task().partition.samples_of(client), random.fork(client)});
+    const Index steps = round_.steps(client, training);
+    lanes.push_back({round_.task().partition.samples_of(client), random.fork(client),
+                     kernels::ceil_div(steps, round_.federation().batches_of(client)), steps});
   }
   return lanes;
 }

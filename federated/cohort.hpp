@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include <fedengine/federated/mean.hpp>
 #include <fedengine/federated/settings.hpp>
 #include <fedengine/federated/trainer.hpp>
 
 namespace fedengine::federated {
 
+class Aggregate;
 class Round;
 
 /// Some of a round's clients, working in lockstep: one on a CPU thread, or many on a GPU. Its
@@ -21,6 +21,8 @@ class Cohort {
   Cohort(Round& round, Trainer& trainer, Index first, Index size);
 
   std::span<const Index> clients() const { return clients_; }
+  /// The first one's place among the round's participants.
+  Index first() const { return first_; }
   Index size() const { return std::ssize(clients_); }
   const Layout& layout() const { return trainer_.layout(); }
   /// [size]: value(client) for each.
@@ -34,20 +36,29 @@ class Cohort {
   void train(const LocalTraining& training);
 
   /// [the clients' samples, features]: what the last layer reads under the present weights(), in
-  /// evaluation mode. A Batch's `positions` index it.
+  /// evaluation mode. A Batch's `positions` index it. Under augmentation it has a row for each
+  /// epoch's view of each image, as Round::training() draws them.
   Tensor features();
 
-  /// Adds the clients' rows of `values` to a mean over the round's participants, and counts a
-  /// model's upload for each.
-  void send(const Tensor& values, Mean& mean, Weighting weighting);
+  /// Hands the clients' rows of `values` to the server, and counts a model's upload for each.
+  void send(const Tensor& values, Aggregate& to);
+  /// [size]: each client's Round::share().
+  Tensor shares(Weighting weighting) const;
+  /// [size]: anything but zero here stops the run, for that client's weights having run away.
+  Tensor faults() const { return ledger(1); }
 
   /// Each client's remembered row, shaped like weights(); zero if it has none.
   Tensor recall(const std::string& name) const;
   /// Has each client keep a copy of its row of `values` for later rounds.
   void remember(const std::string& name, const Tensor& values);
 
+  /// Puts the clients' PersonalParts into weights(), and has them keep those that are there.
+  void recall_personal();
+  void remember_personal();
+
  private:
-  std::vector<Lane> lanes(Random random) const;
+  Tensor recall(const std::string& name, Index size, const Tensor& otherwise) const;
+  std::vector<Lane> lanes(const LocalTraining& training) const;
   Tensor ledger(Index row) const;
 
   Round& round_;

@@ -7,8 +7,8 @@ namespace {
 // An estimate from above of what one client of a cohort occupies.
 double bytes_per_client(const Federation& federation, nn::Network& model) {
   const Task& task = federation.task();
-  // Weights, gradient, momentum or centre, and an algorithm's state and temporaries.
-  constexpr double copies_of_weights = 8;
+  // Weights, gradient, two moments, centre or correction, and an algorithm's state and temporaries.
+  constexpr double copies_of_weights = 12;
   const auto weights = static_cast<double>(model.parameters().layout().size() * sizeof(float));
 
   const auto pool = std::make_shared<MemoryPool>(Device::cpu());
@@ -25,7 +25,9 @@ double bytes_per_client(const Federation& federation, nn::Network& model) {
   constexpr double copies_of_features = 2 * 3 * 4;
   const double samples = static_cast<double>(task.partition.samples.size()) /
                          static_cast<double>(task.partition.clients());
-  const double table = samples * static_cast<double>(features.numel() * sizeof(float));
+  const auto views =
+      static_cast<double>(federation.settings().augment ? federation.settings().epochs : 1);
+  const double table = views * samples * static_cast<double>(features.numel() * sizeof(float));
   return copies_of_weights * weights + copies_of_tape * tape + copies_of_features * table;
 }
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include <fedengine/federated/accountant.hpp>
 #include <fedengine/federated/algorithm.hpp>
 #include <fedengine/federated/federation.hpp>
 #include <fedengine/federated/metrics.hpp>
@@ -20,11 +22,11 @@ class Experiment {
  public:
   /// Throws InputError if the settings, the task and the algorithm do not fit together. An
   /// `algorithm` of the caller's own takes the place of the one that the settings name.
-  Experiment(Settings settings, Task task, Device device = {},
+  Experiment(const Settings& settings, Task task, Device device = {},
              std::unique_ptr<Algorithm> algorithm = nullptr);
 
   /// A sentence for each setting that is ignored.
-  std::vector<std::string> notices() const;
+  std::vector<std::string> notices() const { return notices_; }
 
   bool done() const { return next_round_ > federation_.settings().rounds; }
 
@@ -37,16 +39,27 @@ class Experiment {
   /// The global model on the host, under PyTorch's names.
   NamedTensors weights() const;
 
+  /// Of the last round that was scored.
+  const Scores& scores() const { return scores_; }
+
+  /// Whether clients have models of their own.
+  bool is_personalized() const { return personal_.has_value(); }
+  const Algorithm& algorithm() const { return *algorithm_; }
   Federation& federation() { return federation_; }
 
  private:
   RoundMetrics play(const Algorithm& algorithm, Index number, Model& model,
                     const Progress& progress);
   RoundMetrics pretrain(Model& model, const Progress& progress);
+  void score(const Model& model, RoundMetrics& metrics);
 
-  Federation federation_;
   std::unique_ptr<Algorithm> algorithm_;
+  Federation federation_;
+  std::vector<std::string> notices_;
+  std::optional<Names> personal_;
   Scorer scorer_;
+  Scores scores_;
+  std::optional<Accountant> accountant_;
   Model global_;
   Index next_round_ = 0;
   bool broken_ = false;

@@ -1,8 +1,10 @@
 #include <fmt/format.h>
 
+#include <fedengine/datasets/split.hpp>
 #include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/federated/device_rules.hpp>
+#include <fedengine/federated/faults.hpp>
 #include <fedengine/federated/federation.hpp>
 #include <fedengine/federated/model.hpp>
 
@@ -27,6 +29,13 @@ void check_indices(const datasets::Dataset& data, const datasets::Partition& par
   check_below("training sample", partition.samples, data.size());
   check_below("test sample", partition.test, data.size());
   if (partition.ends.empty()) throw InputError("there is no client");
+  if (!partition.test_owners.empty()) {
+    check_below("test sample's client", partition.test_owners, partition.clients());
+    if (partition.test_owners.size() != partition.test.size()) {
+      throw InputError(fmt::format("there are {} test samples, but {} owners",
+                                   partition.test.size(), partition.test_owners.size()));
+    }
+  }
   if (!partition.names.empty() && std::ssize(partition.names) != partition.clients()) {
     throw InputError(fmt::format("there are {} clients, but {} names", partition.clients(),
                                  partition.names.size()));
@@ -68,6 +77,7 @@ Federation::Federation(Settings settings, Task task, Device device)
       device_(device),
       threads_(settings_.threads > 0 ? settings_.threads : kernels::available_threads()) {
   check_indices(task_.data, task_.partition);
+  if (settings_.augment) task_.data.check_augmentable();
   const auto model = build(task_.architecture, task_.architecture.widths);
   classifies_ = model->classifies();
   pretrained_layers_ = model->pretrained_layers();
@@ -81,8 +91,17 @@ Federation::Federation(Settings settings, Task task, Device device)
   for (Index client = 0; client < partition.clients(); ++client) {
     largest = std::max(largest, partition.size_of(client));
   }
-  check_visits(largest, settings_.epochs);
   batch_size_ = settings_.batch_size == 0 ? largest : std::min(settings_.batch_size, largest);
+  check_visits(settings_.steps > 0 ? settings_.steps * batch_size_ : settings_.epochs * largest);
+
+  test_owners_ = datasets::test_owners(task_.data, partition);
+  faulty_ = choose_faulty(settings_, partition.clients());
+  if (settings_.fault == Fault::label_flip && !faulty_.empty()) {
+    if (!classifies_ || (task_.data.text != nullptr && task_.data.text->next_token)) {
+      throw InputError("fault label-flip needs a model that learns from labels");
+    }
+    task_.data.labels = flipped_labels(task_, faulty_);
+  }
   data_on_device_ = task_.data.to(device);
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <fedengine/datasets/dataset.hpp>
 #include <fedengine/datasets/partition.hpp>
 #include <fedengine/federated/client_store.hpp>
+#include <fedengine/federated/personal.hpp>
 #include <fedengine/federated/settings.hpp>
 #include <fedengine/federated/trainer.hpp>
 #include <fedengine/kernels/threads.hpp>
@@ -39,10 +42,30 @@ class Federation {
   // What the task's nn::Network says of itself.
   bool classifies() const { return classifies_; }
   Index pretrained_layers() const { return pretrained_layers_; }
+  /// Of all those layers together; none if initial weights are given.
+  Index pretraining_rounds() const {
+    return settings_.initial_weights.empty() ? pretrained_layers_ * settings_.pretrain_epochs : 0;
+  }
 
   Index clients_per_round() const;
+  /// Their share of all the clients.
+  double sampling_rate() const {
+    return static_cast<double>(clients_per_round()) /
+           static_cast<double>(task_.partition.clients());
+  }
+  bool is_faulty(Index client) const { return std::ranges::binary_search(faulty_, client); }
+  /// The client of each of the partition's test samples, or -1.
+  const std::vector<std::int32_t>& test_owners() const { return test_owners_; }
   /// The setting, or the largest client's size if that is less.
   Index batch_size() const { return batch_size_; }
+  /// In an epoch.
+  Index batches_of(Index client) const {
+    return kernels::ceil_div(task_.partition.size_of(client), batch_size_);
+  }
+
+  /// Null unless the algorithm is personalised.
+  const PersonalParts* personal() const { return personal_ ? &*personal_ : nullptr; }
+  void personalize(PersonalParts parts) { personal_ = std::move(parts); }
 
   ClientStore& client_state() { return client_state_; }
   NamedTensors& server_state() { return server_state_; }
@@ -65,6 +88,9 @@ class Federation {
   Index batch_size_ = 1;
   bool classifies_ = true;
   Index pretrained_layers_ = 0;
+  std::vector<Index> faulty_;
+  std::vector<std::int32_t> test_owners_;
+  std::optional<PersonalParts> personal_;
   ClientStore client_state_;
   NamedTensors server_state_;
 

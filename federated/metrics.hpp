@@ -16,7 +16,15 @@ struct RoundMetrics {
   Index samples = 0;  ///< Trained on, counting each epoch.
   Index bytes_up = 0;
   Index bytes_down = 0;
-  double seconds = 0;  ///< Sampling, training and aggregation, but not scoring.
+  double seconds = 0;      ///< Sampling, training and aggregation, but not scoring.
+  Index participants = 0;  ///< The clients that reported.
+
+  /// Under a personalised algorithm: each client's own model on its own test samples, pooled.
+  std::optional<double> personal_accuracy;
+  /// The standard deviation and the 10th percentile of the clients' accuracies on their own test
+  /// samples, each with its own model if it has one.
+  std::optional<double> client_deviation, client_p10;
+  std::optional<double> epsilon;  ///< The privacy spent so far, if the run is private.
 };
 
 /// Training has run away to NaN or infinity. The message names the round and the client.

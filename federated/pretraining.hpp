@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fedengine/federated/algorithm.hpp>
+#include <fedengine/federated/algorithms/fedavg.hpp>
 
 namespace fedengine::federated {
 
@@ -13,13 +13,7 @@ class Pretraining final : public Algorithm {
   void run(Round& round, Model& global) const override {
     const LocalTraining training{.lr = static_cast<float>(round.settings().pretrain_lr),
                                  .layer = layer_};
-    Mean mean;
-    round.for_each_cohort(global.widths, [&](Cohort& cohort) {
-      cohort.receive(global.weights);
-      cohort.train(training);
-      cohort.send(cohort.weights(), mean, round.settings().weighting);
-    });
-    global.weights = mean.result();
+    global.weights = federated_average(round, global, training);
   }
 
  private:

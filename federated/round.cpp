@@ -10,13 +10,48 @@ namespace fedengine::federated {
 Round::Round(Federation& federation, Index number, Progress progress)
     : federation_(federation), number_(number), progress_(std::move(progress)) {
   const datasets::Partition& partition = task().partition;
-  participants_ =
-      sample_clients(partition.clients(), federation.clients_per_round(), random("sampling"));
+  const Index wanted = federation.clients_per_round();
+  // The privacy accountant assumes that clients are sampled independently.
+  participants_ = settings().is_private()
+                      ? sample_independently(partition.clients(), federation.sampling_rate(),
+                                             random("sampling"))
+                      : sample_clients(partition.clients(), wanted, random("sampling"));
+  std::erase_if(participants_, [&](Index client) {
+    return random("dropout").fork(client).uniform() < settings().client_dropout;
+  });
+
   // Threads then finish together, and in a cohort those still training are the first few.
-  std::ranges::stable_sort(participants_, std::greater(),
-                           [&](Index client) { return partition.size_of(client); });
+  const LocalTraining usual = training();
+  std::ranges::stable_sort(participants_, std::greater(), [&](Index client) {
+    return std::pair(steps(client, usual), partition.size_of(client));
+  });
   for (const Index client : participants_) participants_samples_ += partition.size_of(client);
-  ledger_ = Tensor::zeros({2, std::ssize(participants_)}, device());
+  ledger_ = Tensor::zeros({2, std::max<Index>(std::ssize(participants_), 1)}, device());
+}
+
+float Round::participation() const {
+  return static_cast<float>(participants_.size()) / static_cast<float>(task().partition.clients());
+}
+
+double Round::share(Index client, Weighting weighting) const {
+  if (weighting == Weighting::uniform) return 1 / static_cast<double>(participants_.size());
+  return static_cast<double>(task().partition.size_of(client)) /
+         static_cast<double>(participants_samples_);
+}
+
+Index Round::steps(Index client, const LocalTraining& training) const {
+  const Index all =
+      training.steps > 0 ? training.steps : training.epochs * federation_.batches_of(client);
+  if (settings().stragglers == 0 || all == 1) return all;
+  Random fate = random("stragglers").fork(client);
+  if (fate.uniform() >= settings().stragglers) return all;
+  return 1 + static_cast<Index>(fate.uniform() * static_cast<double>(all - 1));
+}
+
+Tensor& Round::server_state(const std::string& name, const Model& like) {
+  Tensor& state = server_state()[name];
+  if (!state.defined()) state = Tensor::zeros(like.weights.shape(), device());
+  return state;
 }
 
 Random Round::random(std::string_view purpose) const {
@@ -25,6 +60,7 @@ Random Round::random(std::string_view purpose) const {
 
 LocalTraining Round::training() const {
   return {.epochs = settings().epochs,
+          .steps = settings().steps,
           .optimizer = settings().optimizer,
           .lr = static_cast<float>(settings().rate(std::max<Index>(number_, 1))),
           .augment = settings().augment};
@@ -51,7 +87,8 @@ RoundMetrics Round::finish() const {
   RoundMetrics metrics{.round = number_,
                        .samples = samples_,
                        .bytes_up = 4 * numbers_up_,
-                       .bytes_down = 4 * numbers_down_};
+                       .bytes_down = 4 * numbers_down_,
+                       .participants = std::ssize(participants_)};
   const double loss = checked_loss();
   if (samples_ > 0) metrics.train_loss = loss / static_cast<double>(samples_);
   return metrics;

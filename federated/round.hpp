@@ -25,16 +25,23 @@ class Round {
   Round(Federation& federation, Index number, Progress progress = {});
 
   Index number() const { return number_; }
+  const Federation& federation() const { return federation_; }
   const Settings& settings() const { return federation_.settings(); }
   const Task& task() const { return federation_.task(); }
   Device device() const { return federation_.device(); }
-  /// Largest first.
+  /// The sampled clients that report, those with the most steps first.
   std::span<const Index> participants() const { return participants_; }
+  /// Their share of all the clients.
+  float participation() const;
+  /// A participant's weight in a mean over them.
+  double share(Index client, Weighting weighting) const;
   /// A stream of this round's own.
   Random random(std::string_view purpose) const;
 
   /// The run's own local training, at this round's learning rate.
   LocalTraining training() const;
+  /// How many steps a client takes in such a training: fewer if it straggles in this round.
+  Index steps(Index client, const LocalTraining& training) const;
 
   /// Splits the participants into cohorts with models of these widths, and calls `work` on each.
   /// The calls may be on several threads at once.
@@ -42,6 +49,8 @@ class Round {
 
   ClientStore& client_state() { return federation_.client_state(); }
   NamedTensors& server_state() { return federation_.server_state(); }
+  /// A part of that which is shaped like the model's weights, and starts at zero.
+  Tensor& server_state(const std::string& name, const Model& like);
 
   /// Adds to the accounts this many 4-byte numbers, sent by or to one client.
   void count_upload(Index numbers) { numbers_up_ += numbers; }

@@ -6,47 +6,105 @@
 
 namespace fedengine::federated {
 
-Scorer::Scorer(Federation& federation)
-    : federation_(federation), order_(federation.task().partition.test) {
-  const datasets::Dataset& data = federation.task().data;
-  if (data.text != nullptr) {
-    std::ranges::stable_sort(order_, std::greater(),
-                             [&](std::int32_t sample) { return data.text->lengths.at(sample); });
+std::vector<double> Scores::across_clients() const {
+  const std::vector<double>& all = (personal ? *personal : global).by_client;
+  std::vector<double> accuracies;
+  for (std::size_t client = 0; client < all.size(); ++client) {
+    if (test_sizes[client] > 0) accuracies.push_back(all[client]);
   }
-  const auto label_of = data.labels.to_vector<std::int32_t>();
-  std::vector<std::int32_t> labels;
-  labels.reserve(order_.size());
-  for (const std::int32_t sample : order_) labels.push_back(label_of[sample]);
-  samples_ = Tensor::from(order_, {std::ssize(order_)}, federation.device());
-  labels_ = Tensor::from(labels, {std::ssize(order_)}, federation.device());
+  std::ranges::sort(accuracies);
+  return accuracies;
 }
 
-Score Scorer::score(const Model& model) {
+Scorer::Scorer(Federation& federation)
+    : federation_(federation),
+      test_sizes_(federation.task().partition.clients()),
+      pooled_(make_route(false)) {
+  for (const std::int32_t owner : federation.test_owners()) {
+    if (owner >= 0) ++test_sizes_[owner];
+  }
+}
+
+Scorer::Route Scorer::make_route(bool by_client) const {
+  const datasets::Dataset& data = federation_.task().data;
+  const std::vector<std::int32_t>& test = federation_.task().partition.test;
+  const std::vector<std::int32_t>& owners = federation_.test_owners();
+  std::vector<Index> places(test.size());
+  std::iota(places.begin(), places.end(), 0);
+  if (by_client) std::erase_if(places, [&](Index i) { return owners[i] < 0; });
+  // Texts of like length share a batch.
+  std::ranges::stable_sort(places, {}, [&](Index i) {
+    return std::pair(by_client ? owners[i] : 0,
+                     data.text != nullptr ? -data.text->lengths.at(test[i]) : 0);
+  });
+
+  const Index per_job =
+      8 * scoring_batch(federation_.device());  // Enough to hide loading the weights.
+  const auto label_of = data.labels.to_vector<std::int32_t>();
+  std::vector<std::int32_t> labels;
+  Route route;
+  for (const Index i : places) {
+    const Index done = std::ssize(labels);
+    if (done == 0 || done - route.starts.back() == per_job ||
+        (by_client && owners[i] != route.owners.back())) {
+      route.starts.push_back(done);
+    }
+    route.order.push_back(test[i]);
+    route.owners.push_back(owners[i]);
+    labels.push_back(label_of[test[i]]);
+  }
+  route.starts.push_back(std::ssize(labels));
+  if (labels.empty()) return route;
+  route.samples = Tensor::from(route.order, {std::ssize(labels)}, federation_.device());
+  route.labels = Tensor::from(labels, {std::ssize(labels)}, federation_.device());
+  return route;
+}
+
+Scores Scorer::score(const Model& model) {
+  Scores scores{.global = score(model, pooled_, false), .test_sizes = test_sizes_};
+  if (federation_.personal() != nullptr && !by_client_) by_client_ = make_route(true);
+  if (by_client_ && !by_client_->order.empty()) scores.personal = score(model, *by_client_, true);
+  return scores;
+}
+
+Score Scorer::score(const Model& model, const Route& route, bool personal) const {
   const datasets::Dataset& data = federation_.data_on_device();
-  const Index count = samples_.numel();
+  const Index count = std::ssize(route.order);
   const Index batch = scoring_batch(federation_.device());
-  const Index per_job = 8 * batch;  // Enough to hide loading the weights.
   // Every sample's loss, then whether each was right, to be added up in one fixed order.
   const Tensor results = Tensor::zeros({2 * count}, federation_.device());
 
   const auto score_part = [&](Index job, Trainer& trainer) {
     trainer.weights(1).copy_from(model.weights);
-    const Index end = std::min(count, (job + 1) * per_job);
-    for (Index first = job * per_job; first < end; first += batch) {
-      const Index rows = std::min(batch, end - first);
-      const Tensor inputs = data.gather(samples_.narrow(0, first, rows),
-                                        data.longest(std::span(order_).subspan(first, rows)));
+    if (personal) {
+      const Tensor own = federation_.client_state().find(route.owners[route.starts[job]],
+                                                         PersonalParts::state_name);
+      const PersonalParts& parts = *federation_.personal();
+      parts.unpack(own.defined() ? own : parts.initial(), trainer.weights(1));
+    }
+    for (Index first = route.starts[job]; first < route.starts[job + 1]; first += batch) {
+      const Index rows = std::min(batch, route.starts[job + 1] - first);
+      const Tensor inputs = data.gather(route.samples.narrow(0, first, rows),
+                                        data.longest(std::span(route.order).subspan(first, rows)));
       results.narrow(0, first, rows)
-          .copy_from(trainer.score(inputs, labels_.narrow(0, first, rows),
+          .copy_from(trainer.score(inputs, route.labels.narrow(0, first, rows),
                                    results.narrow(0, count + first, rows)));
     }
   };
-  federation_.for_each(kernels::ceil_div(count, per_job), model.widths, score_part);
+  federation_.for_each(std::ssize(route.starts) - 1, model.widths, score_part);
 
   const std::vector<float> values = results.to_vector();
-  const auto middle = values.begin() + count;
-  return {std::accumulate(values.begin(), middle, 0.0) / static_cast<double>(count),
-          std::accumulate(middle, values.end(), 0.0) / static_cast<double>(count)};
+  const auto correct = values.begin() + count;
+  Score score{std::accumulate(values.begin(), correct, 0.0) / static_cast<double>(count),
+              std::accumulate(correct, values.end(), 0.0) / static_cast<double>(count),
+              std::vector<double>(test_sizes_.size())};
+  for (Index i = 0; i < count; ++i) {
+    if (route.owners[i] >= 0) score.by_client[route.owners[i]] += correct[i];
+  }
+  for (std::size_t client = 0; client < test_sizes_.size(); ++client) {
+    score.by_client[client] /= static_cast<double>(std::max<Index>(test_sizes_[client], 1));
+  }
+  return score;
 }
 
 }  // namespace fedengine::federated

@@ -1,13 +1,28 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include <fedengine/federated/federation.hpp>
 #include <fedengine/federated/model.hpp>
 
 namespace fedengine::federated {
 
 struct Score {
-  double loss;      ///< The mean of the model's own.
-  double accuracy;  ///< From 0 to 1.
+  double loss = 0;      ///< The mean of the model's own.
+  double accuracy = 0;  ///< From 0 to 1.
+  std::vector<double>
+      by_client;  ///< The accuracy on each client's test samples, or 0 if it has none.
+};
+
+struct Scores {
+  Score global;                   ///< The global model's, on all the test samples.
+  std::optional<Score> personal;  ///< Each client's own model's, on its own test samples.
+  std::vector<Index> test_sizes;  ///< By client.
+
+  /// The accuracies of the clients that have test samples, each under the model that it would use,
+  /// in ascending order.
+  std::vector<double> across_clients() const;
 };
 
 /// Scores models on a federation's test samples, which it keeps on the device.
@@ -15,13 +30,22 @@ class Scorer {
  public:
   explicit Scorer(Federation& federation);
 
-  Score score(const Model& model);
+  Scores score(const Model& model);
 
  private:
+  /// Test samples, in the order and in the jobs in which they are scored.
+  struct Route {
+    std::vector<std::int32_t> order, owners;
+    std::vector<Index> starts;  ///< Of each job, and then the end.
+    Tensor samples, labels;
+  };
+  Route make_route(bool by_client) const;
+  Score score(const Model& model, const Route& route, bool personal) const;
+
   Federation& federation_;
-  std::vector<std::int32_t> order_;  // The test samples, the longest texts first.
-  Tensor samples_;
-  Tensor labels_;
+  std::vector<Index> test_sizes_;
+  Route pooled_;
+  std::optional<Route> by_client_;
 };
 
 }  // namespace fedengine::federated

@@ -68,6 +68,17 @@ void validate(const Settings& settings) {
   check_range("rounds", settings.rounds, 0, huge);
   check_range("clients-per-round", settings.clients_per_round, 0, huge);
   check_range("eval-every", settings.eval_every, 1, huge);
+  check_range("server-lr", settings.server_lr.value_or(0), 0, huge);
+  check_range("client-dropout", settings.client_dropout, 0, 1);
+  check_range("stragglers", settings.stragglers, 0, 1);
+  check_range("tolerate", settings.tolerate, 0, 0.5);
+  check_range("krum-keep", settings.krum_keep, 1, huge);
+  check_range("faulty", settings.faulty, 0, 1);
+  check_range("fault-scale", settings.fault_scale, 0, 1e6);
+  if (settings.dp_clip != 0) check_range("dp-clip", settings.dp_clip, 1e-6, 1e4);
+  if (settings.dp_noise != 0) check_range("dp-noise", settings.dp_noise, 1e-6, 1e4);
+  check_range("dp-delta", settings.dp_delta, 1e-30, 0.5);
+  check_range("steps", settings.steps, 0, huge);
   check_range("epochs", settings.epochs, 1, 1e6);
   check_range("batch-size", settings.batch_size, 0, huge);
   check_range("lr", settings.lr.value_or(0), 0, huge);
@@ -85,7 +96,7 @@ std::vector<std::string> unread_settings(const Settings& settings) {
   const optim::Recipe& given = settings.optimizer;
   const optim::Recipe usual;
   const auto note = [&](bool changed, const char* field, const char* option) {
-    if (!changed || std::ranges::count(optim::find_optimizer(given.name).reads, field) > 0) return;
+    if (!changed || given.reads(field)) return;
     notices.push_back(fmt::format("{} has no {}, so that is ignored", given.name, option));
   };
   note(given.momentum != usual.momentum, "momentum", "momentum");
@@ -94,18 +105,33 @@ std::vector<std::string> unread_settings(const Settings& settings) {
   note(given.beta2 != usual.beta2, "beta2", "beta2");
   note(given.alpha != usual.alpha, "alpha", "rmsprop-alpha");
   note(given.epsilon != usual.epsilon, "epsilon", "optimizer-epsilon");
-  if (given.nesterov && given.momentum == 0)
-    notices.emplace_back("nesterov does nothing without momentum");
 
-  if (settings.schedule == Schedule::cosine && settings.lr_decay != 1) {
-    notices.emplace_back("the cosine schedule has no lr-decay, so that is ignored");
-  }
-  if (settings.schedule == Schedule::step && settings.lr_decay == 1) {
-    notices.emplace_back("the step schedule keeps the rate as it is, unless lr-decay is below 1");
-  }
-  if (settings.schedule != Schedule::step && settings.lr_period != Settings().lr_period) {
-    notices.emplace_back("only the step schedule has an lr-period, so that is ignored");
-  }
+  const Settings plain;
+  const auto unread = [&](bool when, const char* option, const char* reason) {
+    if (when) notices.push_back(fmt::format("{} has no effect {}", option, reason));
+  };
+  const Schedule schedule = settings.schedule;
+  const Aggregation rule = settings.aggregate;
+  unread(given.nesterov && given.momentum == 0, "nesterov", "without momentum");
+  unread(schedule == Schedule::cosine && settings.lr_decay != 1, "lr-decay",
+         "on the cosine schedule");
+  unread(schedule == Schedule::step && settings.lr_decay == 1, "the step schedule",
+         "unless lr-decay is below 1");
+  unread(schedule != Schedule::step && settings.lr_period != plain.lr_period, "lr-period",
+         "without the step schedule");
+  unread(settings.steps > 0 && settings.epochs != 1, "epochs", "beside steps");
+  unread(settings.server_lr && find_algorithm(settings.algorithm).server_lr == 0, "server-lr",
+         "on an algorithm without a server step; fedavgm has one");
+  unread(settings.tolerate != plain.tolerate && rule != Aggregation::trimmed_mean &&
+             rule != Aggregation::krum,
+         "tolerate", "without trimmed-mean or krum");
+  unread(settings.krum_keep != 1 && rule != Aggregation::krum, "krum-keep", "without krum");
+  unread(settings.faulty == 0 && (settings.fault != plain.fault || settings.fault_scale != 1),
+         "the kind of fault", "unless faulty is above 0");
+  unread(settings.dp_delta != plain.dp_delta && !settings.is_private(), "dp-delta",
+         "without dp-clip");
+  if (settings.is_private() && settings.dp_noise == 0)
+    notices.emplace_back("without dp-noise there is no privacy: epsilon is infinite");
   return notices;
 }
 

@@ -14,6 +14,12 @@ namespace fedengine::federated {
 /// How much a client counts for in an average.
 enum class Weighting : std::uint8_t { samples, uniform };
 
+/// How the server combines updates (robust.hpp).
+enum class Aggregation : std::uint8_t { mean, median, trimmed_mean, krum };
+
+/// What a faulty client does (faults.hpp).
+enum class Fault : std::uint8_t { sign_flip, label_flip, noise };
+
 /// How the learning rate falls from round to round (optim/schedule.hpp).
 enum class Schedule : std::uint8_t { exponential, step, cosine };
 
@@ -25,12 +31,29 @@ struct Settings {
   std::string algorithm = "fedavg";
   AlgorithmOptions algorithm_options;  ///< Those left out take their defaults.
   Weighting weighting = Weighting::samples;
+  std::optional<double> server_lr;  ///< By default, the algorithm's usual rate.
 
   Index rounds = 10;
   Index clients_per_round = 0;  ///< 0 for all.
+  double client_dropout = 0;    ///< The chance that a sampled client cannot be reached.
+  double stragglers = 0;        ///< The chance that one stops after a random number of its steps.
   Index eval_every = 1;         ///< Round 0 and the last round are always scored.
 
+  Aggregation aggregate = Aggregation::mean;
+  double tolerate =
+      0.2;  ///< The share of faulty participants that a trimmed mean and Krum allow for.
+  Index krum_keep = 1;
+  double faulty = 0;  ///< The share of the clients that really are.
+  Fault fault = Fault::sign_flip;
+  double fault_scale = 1;  ///< The factor on a flipped update, or the noise's standard deviation.
+
+  // Differential privacy (privacy.hpp), which a positive clip turns on.
+  double dp_clip = 0;
+  double dp_noise = 0;
+  double dp_delta = 1e-5;
+
   Index epochs = 1;
+  Index steps = 0;        ///< If positive, each client takes this many in place of the epochs.
   Index batch_size = 10;  ///< 0 for all of a client's samples.
   bool shuffle = true;
   bool augment = false;  ///< Training images are shifted and mirrored at random.
@@ -52,6 +75,7 @@ struct Settings {
   int threads = 0;         ///< 0 for every core.
   Index cohort_width = 0;  ///< Clients trained in lockstep; 0 for what suits the device.
 
+  bool is_private() const { return dp_clip > 0; }
   /// The learning rate in a round, counted from 1.
   double rate(Index round = 1) const;
 };
@@ -63,7 +87,7 @@ inline constexpr int max_threads = 1024;
 /// It needs no data, so a caller can use it before loading any.
 void validate(const Settings& settings);
 
-/// A sentence for each setting that the optimiser or the schedule does not read.
+/// A sentence for each setting that the others leave without effect.
 std::vector<std::string> unread_settings(const Settings& settings);
 
 }  // namespace fedengine::federated

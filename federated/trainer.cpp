@@ -80,6 +80,9 @@ void Trainer::step(const Batch& batch, const Penalty& penalty) {
   if (!frozen_.empty() && !loss.requires_grad()) return;
   // No client's loss depends on another's weights, so minimising their sum trains each alone.
   optimizer_->minimize(loss);
+  if (!correction_.defined()) return;
+  map(kernels::AddProduct{}, weights(batch.clients), correction_.narrow(0, 0, batch.clients),
+      optimizer_->rates().alias({batch.clients, 1}, {1, 1}));
 }
 
 void Trainer::prepare(const LocalTraining& training, Index clients) {
@@ -104,6 +107,11 @@ void Trainer::prepare(const LocalTraining& training, Index clients) {
     proximal_.centre.narrow(0, 0, clients).copy_from(training.proximal.centre);
     proximal_.strength.narrow(0, 0, clients).copy_from(training.proximal.strength);
   }
+  if (training.correction.defined() != correction_.defined()) {
+    replayer_.clear();
+    correction_ = correction_.defined() ? Tensor() : Tensor::empty_like(parameters_.values());
+  }
+  if (correction_.defined()) correction_.narrow(0, 0, clients).copy_from(training.correction);
   loss_sums_.fill(0);
   model_->train();
 }
@@ -144,7 +152,7 @@ Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size,
                   .survey = true};
   features_feed_.start(lanes, pass);
   Index samples = 0;
-  for (const Lane& lane : lanes) samples += std::ssize(lane.samples) * pass.views();
+  for (const Lane& lane : lanes) samples += std::ssize(lane.samples) * pass.views(lane);
   // Tables of one size share their memory, where each new size would be paged in afresh.
   most_samples_ = std::max(most_samples_, samples);
 

@@ -27,6 +27,7 @@ struct Penalty {
 /// algorithm to add to.
 struct LocalTraining {
   Index epochs = 1;
+  Index steps = 0;  ///< If positive, in place of the epochs.
   optim::Recipe optimizer;
   float lr = 0;
   bool augment = false;
@@ -34,7 +35,8 @@ struct LocalTraining {
   std::vector<std::string>
       frozen;  ///< The names of tensors that are not to move. Statistics still do.
 
-  Penalty penalty;  ///< Optional.
+  Tensor correction;  ///< Optional, [clients, layout size]: after each step, w += lr * correction.
+  Penalty penalty;    ///< Optional.
 
   /// If set, only this layer trains, on its own loss (nn::Network::assess_layer).
   std::optional<Index> layer;
@@ -87,6 +89,7 @@ class Trainer {
   optim::Recipe recipe_;
   std::optional<Index> layer_;
   optim::Proximal proximal_;
+  Tensor correction_;
   Penalty penalty_;
   std::vector<std::string> frozen_;
   std::unique_ptr<optim::Optimizer> optimizer_;

@@ -41,6 +41,10 @@ const std::vector<OptimizerEntry>& optimizers() {
   return table;
 }
 
+bool Recipe::reads(std::string_view setting) const {
+  return std::ranges::count(find_optimizer(name).reads, setting) > 0;
+}
+
 const OptimizerEntry& find_optimizer(std::string_view name) {
   std::vector<std::string> names;
   for (const OptimizerEntry& entry : optimizers()) names.push_back(entry.name);

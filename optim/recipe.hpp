@@ -22,6 +22,8 @@ struct Recipe {
   double alpha = 0.99;
   float epsilon = 0;  ///< 0 for the optimiser's own.
 
+  /// Whether the named optimiser has this setting, such as "momentum".
+  bool reads(std::string_view setting) const;
   bool operator==(const Recipe&) const = default;
 };
 

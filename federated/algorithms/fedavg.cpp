@@ -3,29 +3,33 @@
 //
 //     G = sum_k p_k w_k
 
-#include <fedengine/federated/algorithm.hpp>
+#include <fedengine/federated/algorithms/fedavg.hpp>
 
 namespace fedengine::federated {
+
+Tensor federated_average(Round& round, const Model& global, const LocalTraining& training) {
+  Aggregate models(round, global, round.settings().weighting);
+  round.for_each_cohort(global.widths, [&](Cohort& cohort) {
+    cohort.receive(global.weights);
+    cohort.train(training);
+    cohort.send(cohort.weights(), models);
+  });
+  return models.result();
+}
+
 namespace {
 
 class FedAvg final : public Algorithm {
  public:
   void run(Round& round, Model& global) const override {
-    Mean mean;
-    round.for_each_cohort(global.widths, [&](Cohort& cohort) {
-      cohort.receive(global.weights);
-      cohort.train(round.training());
-      cohort.send(cohort.weights(), mean, round.settings().weighting);
-    });
-    global.weights = mean.result();
+    global.weights = federated_average(round, global, round.training());
   }
+
+  Exchange exchange() const override { return Exchange::update; }
 };
 
 }  // namespace
 
-AlgorithmEntry fedavg() {
-  return {
-      "fedavg", "FedAvg", {}, [](const AlgorithmOptions&) { return std::make_unique<FedAvg>(); }};
-}
+AlgorithmEntry fedavg() { return {"fedavg", "FedAvg", {}, make<FedAvg>}; }
 
 }  // namespace fedengine::federated

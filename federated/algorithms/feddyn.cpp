@@ -21,11 +21,10 @@ class FedDyn final : public Algorithm {
       : alpha_(options.at("feddyn-alpha")), clip_(static_cast<float>(options.at("feddyn-clip"))) {}
 
   void run(Round& round, Model& global) const override {
-    Tensor& mean_drift = round.server_state()["mean_drift"];
-    if (!mean_drift.defined()) mean_drift = Tensor::zeros(global.weights.shape(), round.device());
+    Tensor& mean_drift = round.server_state("mean_drift", global);
     const Tensor sent = global.weights + mean_drift;
 
-    Mean mean;
+    Aggregate models(round, {global.widths, global.layout, sent}, Weighting::uniform);
     round.for_each_cohort(global.widths, [&](Cohort& cohort) {
       const Tensor centre = sent - cohort.recall("drift");
       LocalTraining training = round.training();
@@ -36,14 +35,12 @@ class FedDyn final : public Algorithm {
       cohort.receive(sent);
       cohort.train(training);
       cohort.remember("drift", cohort.weights() - centre);
-      cohort.send(cohort.weights(), mean, Weighting::uniform);
+      cohort.send(cohort.weights(), models);
     });
 
-    global.weights = mean.result();
+    global.weights = models.result();
     // Only the participants' drifts changed, each by its w - G.
-    const float share = static_cast<float>(round.participants().size()) /
-                        static_cast<float>(round.task().partition.clients());
-    mean_drift = mean_drift + share * (global.weights - sent);
+    mean_drift = mean_drift + round.participation() * (global.weights - sent);
     global.layout.clear_statistics(mean_drift);
   }
 
@@ -58,6 +55,8 @@ class FedDyn final : public Algorithm {
     }
     return notices;
   }
+
+  Exchange exchange() const override { return Exchange::stateful; }
 
  private:
   double strength(const Round& round, Index client) const {
@@ -80,7 +79,7 @@ AlgorithmEntry feddyn() {
           "FedDyn",
           {{"feddyn-alpha", "Strength of the dynamic regulariser", 0.01, 0, 1e6},
            {"feddyn-clip", "Largest norm of a step's gradient, or 0 for no limit", 10, 0, 1e9}},
-          [](const AlgorithmOptions& options) { return std::make_unique<FedDyn>(options); }};
+          make<FedDyn>};
 }
 
 }  // namespace fedengine::federated

@@ -42,7 +42,8 @@ class FedMa final : public Algorithm {
     }
     // Averaging units that are still random shrinks them, and a deep network may not recover.
     constexpr Index few_steps = 300;
-    const Index steps = usual_steps(settings, task) * settings.epochs;
+    const Index steps =
+        settings.steps > 0 ? settings.steps : usual_steps(settings, task) * settings.epochs;
     if (steps < few_steps && !task.architecture.widths.empty() &&
         options_.start_apart(settings, layers_of(task).pretrained)) {
       notices.push_back(fmt::format(
@@ -77,7 +78,7 @@ AlgorithmEntry fedma() {
             1, Option::Kind::flag},
            {"fedma-retrain-epochs", "Epochs of each retraining, or 0 for as many as epochs", 0, 0,
             1e6, Option::Kind::integer}},
-          [](const AlgorithmOptions& options) { return std::make_unique<FedMa>(options); }};
+          make<FedMa>};
 }
 
 }  // namespace fedengine::federated

@@ -33,7 +33,7 @@ class Moon final : public Algorithm {
       return round.client_state().find(client, "previous").defined() ? mu_ : 0;
     };
 
-    Mean mean;
+    Aggregate models(round, global, round.settings().weighting);
     round.for_each_cohort(global.widths, [&](Cohort& cohort) {
       LocalTraining training = round.training();
       if (std::ranges::any_of(cohort.clients(), [&](Index k) { return mu_of(k) != 0; })) {
@@ -46,15 +46,17 @@ class Moon final : public Algorithm {
       cohort.receive(global.weights);
       cohort.train(training);
       cohort.remember("previous", cohort.weights());
-      cohort.send(cohort.weights(), mean, round.settings().weighting);
+      cohort.send(cohort.weights(), models);
     });
-    global.weights = mean.result();
+    global.weights = models.result();
   }
 
   std::vector<std::string> notices(const Settings& /*settings*/, const Task& task) const override {
     if (!task.architecture.widths.empty()) return {};
     return {"With no hidden layer to contrast, MOON is FedAvg; projection adds one"};
   }
+
+  Exchange exchange() const override { return Exchange::stateful; }
 
  private:
   static Tensor representations(Cohort& cohort, const Tensor& weights) {
@@ -73,7 +75,7 @@ AlgorithmEntry moon() {
           "MOON",
           {{"moon-mu", "Weight of the contrastive loss", 1, 0, 1e6},
            {"moon-tau", "Temperature of the contrastive loss", 0.5, 1e-6, 1e6}},
-          [](const AlgorithmOptions& options) { return std::make_unique<Moon>(options); }};
+          make<Moon>};
 }
 
 }  // namespace fedengine::federated

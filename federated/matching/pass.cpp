@@ -45,7 +45,7 @@ class LayerPass {
     train_first(global);
     for (const Stage& stage : layers_.stages) {
       merge(stage);
-      retrain(options_.retrain_epochs > 0 ? options_.retrain_epochs : round_.settings().epochs);
+      retrain(options_.retrain_epochs);
     }
     average(layers_.output, output_shares());
     average(layers_.others, size_shares());
@@ -78,7 +78,7 @@ class LayerPass {
     const bool first_pass = !round_.server_state().contains(matched_clients);
     const bool apart = first_pass && options_.start_apart(round_.settings(), layers_.pretrained);
     const std::vector<nn::PermutationGroup> groups = groups_at(global.widths);
-    train(round_.settings().epochs, [&](Index client) {
+    train(0, [&](Index client) {
       if (apart) return own_start(client, last);
       round_.count_download(layers_.numbers);
       return first_pass ? last : cut_out(client, last, groups);
@@ -133,10 +133,14 @@ class LayerPass {
     });
   }
 
-  // Trains every client from start(client), with the global tensors frozen.
+  // Trains every client from start(client), with the global tensors frozen. Zero epochs are the
+  // run's own training.
   void train(Index epochs, const std::function<NamedTensors(Index client)>& start) {
     LocalTraining training = round_.training();
-    training.epochs = epochs;
+    if (epochs > 0) {
+      training.epochs = epochs;
+      training.steps = 0;
+    }
     training.stage = trainings_++;
     for (const auto& [name, tensor] : shared_) training.frozen.push_back(name);
 

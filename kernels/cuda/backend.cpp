@@ -34,7 +34,7 @@ class CudaBackend : public Backend {
     for (const auto provide_family :
          {provide_batch, provide_conv, provide_elementwise, provide_embedding, provide_fixed_point,
           provide_linear, provide_loss, provide_matmul, provide_norm, provide_pool, provide_random,
-          provide_recurrent, provide_reduce}) {
+          provide_recurrent, provide_reduce, provide_trimmed_mean}) {
       provide_family(*this, *context_);
     }
   }

@@ -88,5 +88,6 @@ void provide_pool(Backend& backend, Context& context);
 void provide_random(Backend& backend, Context& context);
 void provide_recurrent(Backend& backend, Context& context);
 void provide_reduce(Backend& backend, Context& context);
+void provide_trimmed_mean(Backend& backend, Context& context);
 
 }  // namespace fedengine::kernels::cuda

@@ -15,9 +15,9 @@ struct Suite {
 Suite make_suite() {
   auto reference = std::make_unique<kernels::HostBackend>("reference loops");
   Cases cases;
-  for (const auto add :
-       {add_elementwise, add_reduce, add_matmul, add_linear, add_conv, add_pool, add_loss,
-        add_random, add_batch, add_fixed_point, add_norm, add_embedding, add_recurrent}) {
+  for (const auto add : {add_elementwise, add_reduce, add_matmul, add_linear, add_conv, add_pool,
+                         add_loss, add_random, add_batch, add_fixed_point, add_norm, add_embedding,
+                         add_recurrent, add_trimmed_mean}) {
     add(*reference, cases);
   }
   add_ops(cases);

@@ -31,6 +31,7 @@ void add_pool(kernels::Backend& reference, Cases& cases);
 void add_random(kernels::Backend& reference, Cases& cases);
 void add_recurrent(kernels::Backend& reference, Cases& cases);
 void add_reduce(kernels::Backend& reference, Cases& cases);
+void add_trimmed_mean(kernels::Backend& reference, Cases& cases);
 
 /// The cases on whole ops, which go through tensors and the tape.
 void add_ops(Cases& cases);

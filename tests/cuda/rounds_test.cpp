@@ -29,6 +29,7 @@ void check_against_cpu(Settings settings, const Task& task, Device device) {
     CHECK_THAT(*got.metrics[round].train_loss, WithinAbs(*metrics.train_loss, rounding));
     CHECK_THAT(*got.metrics[round].test_loss, WithinAbs(*metrics.test_loss, rounding));
     CHECK(got.metrics[round].test_accuracy == metrics.test_accuracy);
+    CHECK(got.metrics[round].personal_accuracy == metrics.personal_accuracy);
   }
 }
 
@@ -47,6 +48,35 @@ TEST_CASE("rounds agree between the CPU and the host build") {
     check_against_cpu(settings, conv_task(ragged_sizes(), 0.25F),
                       host_build({ThreadOrder::reverse}));
   }
+}
+
+TEST_CASE("so do the baselines, with stragglers, and robust and private rounds") {
+  const Task task = dense_task("mlp:9");
+  for (const AlgorithmEntry& algorithm : algorithms()) {
+    CAPTURE(algorithm.name);
+    Settings settings = quick_settings(algorithm.name);
+    settings.clients_per_round = 4;
+    settings.stragglers = 0.5;
+    check_against_cpu(settings, task, host_build());
+  }
+  for (const Aggregation rule : {Aggregation::mean, Aggregation::median, Aggregation::krum}) {
+    CAPTURE(static_cast<int>(rule));
+    Settings settings = quick_settings("fedavg");
+    settings.aggregate = rule;
+    settings.faulty = 0.2;
+    settings.fault = rule == Aggregation::krum ? Fault::noise : Fault::sign_flip;
+    if (rule == Aggregation::mean) settings.dp_clip = settings.dp_noise = 0.1;
+    check_against_cpu(settings, task, host_build());
+  }
+}
+
+TEST_CASE("each optimiser takes the same steps from a recording") {
+  Settings settings = quick_settings("fedprox");
+  settings.optimizer = {.name = GENERATE("adagrad", "rmsprop", "adam", "adamw"),
+                        .weight_decay = 0.01F,
+                        .epsilon = 1e-3F};
+  settings.lr = 0.01;
+  check_against_cpu(settings, dense_task("mlp:9"), host_build());
 }
 
 TEST_CASE("a round too large for the card's memory runs in waves") {
@@ -99,7 +129,8 @@ Counters warm_rounds(Settings settings, Index clients) {
 }
 
 TEST_CASE("a warm round allocates nothing, waits once, and launches no more for more clients") {
-  const char* algorithm = GENERATE("fedavg", "feddyn", "moon");
+  const char* algorithm =
+      GENERATE("fedavg", "feddyn", "moon", "fedprox", "scaffold", "fednova", "fedyogi", "fedper");
   CAPTURE(algorithm);
   const Counters few = warm_rounds(quick_settings(algorithm), 2);
   const Counters many = warm_rounds(quick_settings(algorithm), 50);

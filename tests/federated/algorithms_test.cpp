@@ -116,12 +116,13 @@ TEST_CASE("Every algorithm learns") {
   for (const AlgorithmEntry& algorithm : algorithms()) {
     CAPTURE(algorithm.name);
     Settings settings = quick_settings(algorithm.name);
-    settings.rounds = 8;
+    settings.rounds = algorithm.name == "fedsgd" ? 200 : 20;
     settings.epochs = 3;
     settings.clients_per_round = 3;
     const Outcome outcome = run_all(settings, dense_task("mlp:24:16", {40, 30, 50, 20}));
     CHECK_THAT(outcome.metrics.front().test_loss.value(), WithinAbs(std::log(4), 0.1));
-    CHECK(outcome.metrics.back().test_accuracy.value() > 0.9);
+    const RoundMetrics& last = outcome.metrics.back();
+    CHECK(last.personal_accuracy.value_or(last.test_accuracy.value()) > 0.9);
   }
 }
 
@@ -144,6 +145,7 @@ TEST_CASE("A run that diverges stops, naming the round and the client") {
       CHECK(same_bytes(experiment.weights(), last));
       CHECK_THROWS_AS(experiment.next(), std::logic_error);
 
+      if (algorithm.name == "local") continue;  // It sends nothing.
       // One step, so the only loss that is seen comes before the damage.
       settings.lr = 1e9;
       Experiment leaping(settings, dense_task("mlp:6", {2, 3}));

@@ -158,12 +158,12 @@ TEST_CASE("FedMA gives back a model that nobody changes") {
 TEST_CASE("FedMA merges independently initialised clients that a plain average destroys") {
   struct AverageOfStrangers final : Algorithm {
     void run(Round& round, Model& global) const override {
-      Mean mean;
+      Aggregate mean(round, global, Weighting::samples);
       round.for_each_cohort(global.widths, [&](Cohort& cohort) {
         const Random own(cohort.clients().front());
         cohort.receive(initial_model(round.task().architecture, global.widths, own).weights);
         cohort.train(round.training());
-        cohort.send(cohort.weights(), mean, Weighting::samples);
+        cohort.send(cohort.weights(), mean);
       });
       global.weights = mean.result();
     }

@@ -172,6 +172,9 @@ TEST_CASE("Every algorithm works at both ends of each of its options") {
         CAPTURE(option.name, value);
         Settings settings = quick_settings(algorithm.name);
         settings.optimizer.clip = 1;
+        // A proximal step overshoots once the rate times its strength passes 1.
+        if (option.name == "fedprox-mu" || option.name == "ditto-lambda")
+          settings.lr = 1 / option.high;
         settings.algorithm_options[option.name] = value;
         CHECK(run_all(settings, dense_task("mlp:5")).metrics.back().test_loss.value() < 2);
       }
@@ -280,12 +283,12 @@ TEST_CASE("A user's own algorithm can freeze tensors and remember between rounds
     void run(Round& round, Model& global) const override {
       LocalTraining training = round.training();
       training.frozen = {"fc1.weight", "fc1.bias"};
-      Mean mean;
+      Aggregate mean(round, global, Weighting::uniform);
       round.for_each_cohort(global.widths, [&](Cohort& cohort) {
         cohort.receive(round.number() == 1 ? global.weights : cohort.recall("own"));
         cohort.train(training);
         cohort.remember("own", cohort.weights());
-        cohort.send(cohort.weights(), mean, Weighting::uniform);
+        cohort.send(cohort.weights(), mean);
       });
       global.weights = mean.result();
     }

@@ -109,6 +109,12 @@ TEST_CASE("every kernel that a header declares has cases") {
     REQUIRE_THAT(result.detail, ContainsSubstring("nothing has no kernel"));
     const std::string kernel = result.detail.substr(result.detail.rfind(' ') + 1);
     if (result.name.starts_with(kernel + "/")) asked_for.insert(kernel);
+    // Passes that work only together share cases, which are named for their family.
+    const std::string family = result.name.substr(0, result.name.find('/')) + "_";
+    if (!kernel.starts_with(family)) continue;
+    for (const char* pass : {"memory", "forward", "backward"}) {
+      if (declared.contains(family + pass)) asked_for.insert(family + pass);
+    }
   }
   CHECK(asked_for == declared);
 }

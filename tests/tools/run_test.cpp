@@ -13,17 +13,12 @@
 namespace fedengine::tests {
 namespace {
 
-Words run_files() { return {"config.toml", "metrics.csv", "model.safetensors", "report.html"}; }
-
-Outcome succeed(const Sandbox& box, const std::string& command) {
-  Outcome outcome = box.shell(command);
-  INFO(command << "\n" << outcome.err);
-  REQUIRE(outcome.code == 0);
-  return outcome;
+Words run_files() {
+  return {"clients.csv", "config.toml", "metrics.csv", "model.safetensors", "report.html"};
 }
 
-bool same_model(const Sandbox& box, const std::string& one, const std::string& other) {
-  return box.read(one + "/model.safetensors") == box.read(other + "/model.safetensors");
+Words stopped_run_files() {
+  return {"config.toml", "metrics.csv", "model.safetensors", "report.html"};
 }
 
 // The command at the foot of a report, as a browser shows it.
@@ -52,7 +47,8 @@ TEST_CASE("a run learns, and its folder records it") {
   const auto rows = box.csv("a/b/metrics.csv");
   REQUIRE(rows.size() == 7);
   CHECK(rows[0] == Words{"round", "train_loss", "test_loss", "test_accuracy", "samples", "bytes_up",
-                         "bytes_down", "seconds"});
+                         "bytes_down", "seconds", "participants", "client_deviation",
+                         "client_p10"});
   const std::string bytes = std::to_string(3 * 4 * (256 * 8 + 8 + 8 * 4 + 4));
   for (int round = 0; round <= 5; ++round) {
     const Words& row = rows[round + 1];
@@ -88,11 +84,34 @@ TEST_CASE("each training option changes the model") {
   const Sandbox box;
   succeed(box, "fedengine run $tiny --partition dirichlet:1 --out plain");
   int count = 0;
-  for (const char* option :
-       {"--normalize unit", "--partition iid", "--clients 4", "--clients-per-round 2",
-        "--projection 4", "--weighting uniform", "--algorithm moon", "--epochs 2", "--batch-size 7",
-        "--lr 0.04", "--lr-decay 0.5", "--momentum 0.5", "--weight-decay 0.1", "--clip 0.01",
-        "--no-shuffle", "--seed 1"}) {
+  for (const char* option : {"--normalize unit",
+                             "--partition iid",
+                             "--clients 4",
+                             "--clients-per-round 2",
+                             "--projection 4",
+                             "--weighting uniform",
+                             "--algorithm moon",
+                             "--epochs 2",
+                             "--batch-size 7",
+                             "--lr 0.04",
+                             "--lr-decay 0.5",
+                             "--momentum 0.5",
+                             "--weight-decay 0.1",
+                             "--clip 0.01",
+                             "--no-shuffle",
+                             "--seed 1",
+                             "--steps 2",
+                             "--batch-size full",
+                             "--optimizer adam",
+                             "--schedule cosine",
+                             "--augment",
+                             "--holdout 0.2",
+                             "--client-dropout 0.9",
+                             "--stragglers 0.5",
+                             "--aggregate median",
+                             "--faulty 0.4",
+                             "--dp-clip 0.1",
+                             "--min-client-size 40"}) {
     const std::string out = std::to_string(count++);
     succeed(box,
             fmt::format("fedengine run $tiny --partition dirichlet:1 {} --out {}", option, out));
@@ -276,7 +295,7 @@ TEST_CASE("an interrupt keeps the finished rounds and the model that was scored 
   CHECK(box.await_lines("cut/metrics.csv", 6));
   kill(process, GENERATE(SIGINT, SIGTERM, SIGHUP));
   CHECK(box.wait(process).code == 130);
-  CHECK(box.list("cut") == run_files());
+  CHECK(box.list("cut") == stopped_run_files());
   CHECK_THAT(box.read("cut/report.html"), ContainsSubstring("interrupted"));
 
   const int last = std::stoi(box.csv("cut/metrics.csv").back()[0]);
@@ -295,7 +314,7 @@ TEST_CASE("an interrupt does not wait for a client, and a comparison still repor
   CHECK(outcome.code == 130);
   CHECK_THAT(outcome.out, ContainsSubstring("finished") && ContainsSubstring("interrupted"));
   CHECK(box.list("all") == Words{"1-epochs-1", "2-epochs-1000000", "config.toml", "report.html"});
-  CHECK(box.list("all/2-epochs-1000000") == run_files());
+  CHECK(box.list("all/2-epochs-1000000") == stopped_run_files());
 }
 
 TEST_CASE("compare is run, over every combination") {
@@ -305,10 +324,11 @@ TEST_CASE("compare is run, over every combination") {
   CHECK(box.list("all") == Words{"1-fedavg-seed-0", "2-fedavg-seed-1", "3-moon-seed-0",
                                  "4-moon-seed-1", "config.toml", "report.html"});
   const Words lines = split(outcome.out, '\n');
-  REQUIRE(lines.size() == 7);
+  REQUIRE(lines.size() == 14);
   CHECK(lines[0].starts_with("algorithm  seed  rounds run  last accuracy  best accuracy"));
   CHECK(lines[4].starts_with("moon       1"));
-  CHECK(lines[6] == "Report: all/report.html");
+  CHECK(lines[6].starts_with("algorithm  seeds"));
+  CHECK(lines[13] == "Report: all/report.html");
 
   succeed(box, "fedengine run $tiny --algorithm moon --seed 1 --out alone");
   CHECK(same_model(box, "alone", "all/4-moon-seed-1"));

@@ -119,4 +119,10 @@ bool Sandbox::await_lines(const std::string& name, std::size_t lines) const {
   return false;
 }
 
+Outcome succeed(const Sandbox& box, const std::string& command) {
+  Outcome outcome = box.shell(command);
+  if (outcome.code != 0) throw std::runtime_error(command + " failed:\n" + outcome.err);
+  return outcome;
+}
+
 }  // namespace fedengine::tests

@@ -49,4 +49,12 @@ class Sandbox {
   std::filesystem::path root_;
 };
 
+/// Runs a command that the test requires to exit with 0.
+Outcome succeed(const Sandbox& box, const std::string& command);
+
+/// Whether two runs' folders have the same model file.
+inline bool same_model(const Sandbox& box, const std::string& one, const std::string& other) {
+  return box.read(one + "/model.safetensors") == box.read(other + "/model.safetensors");
+}
+
 }  // namespace fedengine::tests

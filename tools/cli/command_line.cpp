@@ -48,6 +48,13 @@ Examples:
   fedengine train --optimizer adam --batch-size 64 --epochs 5
   fedengine train --dataset ag-news --model lstm --optimizer adam --batch-size 32)";
 
+constexpr const char* partition_footer =
+    R"(The same options and seed give `run` the same split.
+
+Examples:
+  fedengine partition --partition dirichlet:0.1 --clients 20
+  fedengine partition --partition labels:2 --holdout 0.25 --out split.csv)";
+
 constexpr const char* bench_footer =
     R"(It uses real data if this machine has it, and otherwise random data of the same shape.
 
@@ -174,6 +181,14 @@ int dispatch(std::vector<std::string> arguments) {
       add_command(app, "train", "Train one model on all the data", train_footer);
   add_run_options(train_command);
 
+  CLI::App& partition_command =
+      add_command(app, "partition", "Show who holds what, and save the split", partition_footer);
+  add_text(partition_command, "config", "FILE", "Read options from TOML; the command line wins");
+  add_text(partition_command, std::string(out_name), "FILE",
+           "Save the split, for --partition file:FILE");
+  add_some(partition_command,
+           {"dataset", "partition", "clients", "min-client-size", "holdout", "seed"});
+
   CLI::App& bench_command =
       add_command(app, "bench", "Measure training samples a second", bench_footer);
   BenchOptions bench_options;
@@ -209,6 +224,12 @@ int dispatch(std::vector<std::string> arguments) {
   if (run_command.parsed()) return run(plan_run(request_of(run_command)));
   if (train_command.parsed()) return run(plan_run(request_of(train_command), true));
   if (compare_command.parsed()) return compare(comparison_of(compare_command));
+  if (partition_command.parsed()) {
+    Request request = request_of(partition_command);
+    // A config file's `out` is a run's folder.
+    if (!text_of(partition_command, out_name)) request.erase(std::string(out_name));
+    return partition(plan_run(request));
+  }
   if (check_command.parsed()) {
     return check(config_of(check_command), text_of(check_command, "only").value_or(""));
   }

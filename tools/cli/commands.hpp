@@ -11,6 +11,9 @@ namespace fedengine::cli {
 int run(const Plan& plan);
 int compare(const Plan& plan);
 
+/// Shows how the one run's split falls, and saves it if the plan has an `out`.
+int partition(const Plan& plan);
+
 struct BenchOptions {
   std::vector<std::string> workloads;  ///< None for all.
   double seconds = 3;                  ///< To time each for, in whole rounds.

@@ -50,7 +50,8 @@ fs::path fresh_folder() {
 
 void refuse_if_used(const fs::path& folder) {
   if (folder.empty()) return;
-  for (const std::string_view name : {metrics_name, model_name, report_name, config_name}) {
+  for (const std::string_view name :
+       {metrics_name, model_name, report_name, config_name, clients_name, personal_name}) {
     std::error_code unreadable;
     if (fs::exists(fs::symlink_status(folder / name, unreadable))) refuse_used(folder, name);
   }
@@ -74,15 +75,25 @@ fs::path claim_folder(const Plan& plan) {
   return folder;
 }
 
-MetricsFile::MetricsFile(fs::path path) : path_(std::move(path)), stream_(path_) {
-  write("round,train_loss,test_loss,test_accuracy,samples,bytes_up,bytes_down,seconds\n");
+MetricsFile::MetricsFile(fs::path path, Columns columns)
+    : path_(std::move(path)), columns_(columns), stream_(path_) {
+  write(fmt::format(
+      "round,train_loss,test_loss,test_accuracy,samples,bytes_up,bytes_down,seconds{}{}{}\n",
+      columns.personal ? ",personal_accuracy" : "", columns.epsilon ? ",epsilon" : "",
+      columns.clients ? ",participants,client_deviation,client_p10" : ""));
 }
 
 void MetricsFile::append(const federated::RoundMetrics& round) {
   const auto cell = [](std::optional<double> value) { return value ? fmt::to_string(*value) : ""; };
-  write(fmt::format("{},{},{},{},{},{},{},{:.6f}\n", round.round, cell(round.train_loss),
-                    cell(round.test_loss), cell(round.test_accuracy), round.samples, round.bytes_up,
-                    round.bytes_down, round.seconds));
+  std::string line = fmt::format("{},{},{},{},{},{},{},{:.6f}", round.round, cell(round.train_loss),
+                                 cell(round.test_loss), cell(round.test_accuracy), round.samples,
+                                 round.bytes_up, round.bytes_down, round.seconds);
+  if (columns_.personal) line += "," + cell(round.personal_accuracy);
+  if (columns_.epsilon) line += "," + cell(round.epsilon);
+  if (columns_.clients)
+    line += fmt::format(",{},{},{}", round.participants, cell(round.client_deviation),
+                        cell(round.client_p10));
+  write(line + "\n");
 }
 
 void MetricsFile::write(std::string_view line) {

@@ -20,11 +20,10 @@ nn::Widths widths_in(TensorFile& file) {
   for (std::string item; std::getline(list, item, ',');) {
     const Index width = parse_whole("a width", item);
     // Memory is spent on these widths, so each needs an axis of its size to vouch for it.
-    const auto has_width = [&](const auto& named) {
-      const Shape& shape = named.second.shape();
-      return std::find(shape.begin(), shape.end(), width) != shape.end();
+    const auto has_axis = [&](const auto& named) {
+      return std::ranges::count(named.second.shape(), width) > 0;
     };
-    if (std::ranges::none_of(file.tensors, has_width)) {
+    if (std::ranges::none_of(file.tensors, has_axis)) {
       throw InputError(fmt::format("its metadata has a width of {}, but no layer does", width));
     }
     widths.push_back(width);

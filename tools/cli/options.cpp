@@ -5,7 +5,6 @@
 #include <array>
 #include <type_traits>
 
-#include <fedengine/datasets/split.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/names.hpp>
 #include <fedengine/federated/algorithm.hpp>
@@ -34,6 +33,8 @@ auto& member_of(Whole& config, Value Part::* member) {
     return config.model_options.*member;
   } else if constexpr (std::is_same_v<Part, datasets::LoadOptions>) {
     return config.load.*member;
+  } else if constexpr (std::is_same_v<Part, datasets::SplitOptions>) {
+    return config.split.*member;
   } else if constexpr (std::is_same_v<Part, CudaOptions>) {
     return config.cuda.*member;
   } else {
@@ -160,21 +161,37 @@ Option flag(const std::string& name, bool Part::* member, std::string help,
           }};
 }
 
-Option learning_rate() {
+// A rate, or "auto" for that of whichever of `entries` is in use.
+template <class Entry>
+Option rate(const std::string& name, std::optional<double> Settings::* member,
+            std::string_view help, const std::vector<Entry>& entries, double Entry::* usual) {
   Names rates;
-  for (const auto& entry : optim::optimizers())
-    rates.push_back(fmt::format("{} {}", entry.name, entry.lr));
-  return {"lr",
+  for (const Entry& entry : entries) {
+    if (entry.*usual > 0) rates.push_back(fmt::format("{} {}", entry.name, entry.*usual));
+  }
+  return {name,
           "X|auto",
-          fmt::format("Learning rate; auto is {}", fmt::join(rates, ", ")),
+          fmt::format("{}; auto is {}", help, fmt::join(rates, ", ")),
           Kind::number,
-          [](Config& config, const std::string& text) {
-            config.settings.lr.reset();
-            if (lower_case(text) != "auto") config.settings.lr = parse_real("lr", text);
+          [=](Config& config, const std::string& text) {
+            (config.settings.*member).reset();
+            if (lower_case(text) != "auto") config.settings.*member = parse_real(name, text);
           },
-          [](const Config& config) {
-            return config.settings.lr ? fmt::to_string(*config.settings.lr) : "auto";
+          [=](const Config& config) {
+            return config.settings.*member ? fmt::to_string(*(config.settings.*member)) : "auto";
           }};
+}
+
+Option target_accuracy() {
+  Option option =
+      number("target-accuracy", &Config::target_accuracy,
+             "The table gives the cost of reaching it; 0 for the most that all runs do");
+  option.set = [set = option.set](Config& config, const std::string& text) {
+    set(config, text);
+    if (config.target_accuracy >= 0 && config.target_accuracy <= 1) return;
+    throw InputError(fmt::format("target-accuracy must be from 0 to 1, as in 0.8, not {}", text));
+  };
+  return option;
 }
 
 Option own_option(const federated::AlgorithmEntry& algorithm, const federated::Option& own) {
@@ -204,7 +221,9 @@ std::vector<Option> algorithm_options() {
   for (const auto& algorithm : federated::algorithms()) names.push_back(algorithm.name);
   std::vector<Option> list{choice("algorithm", &Settings::algorithm, names, "Federated algorithm"),
                            choice("weighting", &Settings::weighting, {"samples", "uniform"},
-                                  "Clients' shares of a mean")};
+                                  "Clients' shares of a mean"),
+                           rate("server-lr", &Settings::server_lr, "The server's learning rate",
+                                federated::algorithms(), &federated::AlgorithmEntry::server_lr)};
   for (const auto& algorithm : federated::algorithms()) {
     for (const auto& own : algorithm.options) list.push_back(own_option(algorithm, own));
   }
@@ -225,6 +244,10 @@ std::vector<Option> data_options(bool central) {
                            clean_partition, "file:"));
   list.push_back(
       count("clients", &Config::clients, "auto", "The population; auto is 10, or all in a file"));
+  list.push_back(number("min-client-size", &datasets::SplitOptions::min_size,
+                        "The fewest samples that a client may have"));
+  list.push_back(number("holdout", &datasets::SplitOptions::holdout,
+                        "Share of each client's samples that becomes the test set"));
   return list;
 }
 
@@ -248,6 +271,26 @@ std::vector<Option> model_options() {
       number("pretrain-lr", &Settings::pretrain_lr, "Learning rate of that pretraining")};
 }
 
+std::vector<Option> robustness_options() {
+  return {choice("aggregate", &Settings::aggregate, {"mean", "median", "trimmed-mean", "krum"},
+                 "How updates are combined"),
+          number("tolerate", &Settings::tolerate,
+                 "Share of faulty clients that trimmed-mean and krum allow for"),
+          number("krum-keep", &Settings::krum_keep, "How many updates krum averages"),
+          number("faulty", &Settings::faulty, "Share of the clients that are faulty"),
+          choice("fault", &Settings::fault, {"sign-flip", "label-flip", "noise"}, "What those do"),
+          number("fault-scale", &Settings::fault_scale,
+                 "Factor on a flipped update, or deviation of the noise")};
+}
+
+std::vector<Option> privacy_options() {
+  return {
+      number("dp-clip", &Settings::dp_clip, "Largest norm of a client's update; 0 for no privacy"),
+      number("dp-noise", &Settings::dp_noise,
+             "Deviation of the noise on their sum, in multiples of that"),
+      number("dp-delta", &Settings::dp_delta, "The delta at which epsilon is given")};
+}
+
 // `period` is what the schedule counts.
 std::vector<Option> optimizer_options(std::string_view period) {
   Names names;
@@ -255,7 +298,7 @@ std::vector<Option> optimizer_options(std::string_view period) {
   names.emplace_back(optim::nbn_name);
   return {
       choice("optimizer", &Recipe::name, names, "Optimiser"),
-      learning_rate(),
+      rate("lr", &Settings::lr, "Learning rate", optim::optimizers(), &optim::OptimizerEntry::lr),
       choice("schedule", &Settings::schedule, {"exponential", "step", "cosine"},
              "How the rate falls"),
       number("lr-decay", &Settings::lr_decay,
@@ -295,10 +338,19 @@ std::vector<Option> make_options(bool central) {
     add("Rounds",
         {number("rounds", &Settings::rounds, "Rounds to train; 0 only scores and saves"),
          count("clients-per-round", &Settings::clients_per_round, "all", "Sampled in each round"),
+         number("client-dropout", &Settings::client_dropout,
+                "Chance that a sampled client cannot be reached"),
+         number("stragglers", &Settings::stragglers,
+                "Chance that a client takes only some of its steps"),
          number("eval-every", &Settings::eval_every, "Score every Nth round, and the last"),
+         target_accuracy(),
          number("seed", &Settings::seed, "Decides the split, weights and batches")});
+    add("Robustness", robustness_options());
+    add("Differential privacy", privacy_options());
     add("Local training",
         {number("epochs", &Settings::epochs, "Passes over a client's samples in a round"),
+         number("steps", &Settings::steps,
+                "Steps in a round, in place of epochs; 0 goes by epochs"),
          batch_size, no_shuffle});
   }
   add("Optimiser", optimizer_options(central ? "epoch" : "round"));
@@ -306,7 +358,7 @@ std::vector<Option> make_options(bool central) {
       {choice("device", &Config::device, {"auto", "cpu", "cuda"}, "Where to compute"),
        choice("precision", &CudaOptions::precision, {"tf32", "fp32"}, "A GPU's matrix products"),
        choice("conv", &CudaOptions::conv_path, {"auto", "handwritten", "cudnn"},
-              "A GPU's convolutions"),
+              "A GPU's convolutions and recurrent layers"),
        count("threads", &Settings::threads, "auto", "CPU threads; results do not depend on it")});
   if (!central)
     add("Machine",

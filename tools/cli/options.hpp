@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <fedengine/datasets/load.hpp>
+#include <fedengine/datasets/split.hpp>
 #include <fedengine/engine/device.hpp>
 #include <fedengine/federated/settings.hpp>
 #include <fedengine/nn/models.hpp>
@@ -20,6 +21,8 @@ struct Config {
   datasets::LoadOptions load;  ///< Without a way to show progress.
   std::string partition = "iid";
   Index clients = 0;  ///< 0 leaves it to the partition.
+  datasets::SplitOptions split;
+  double target_accuracy = 0;  ///< 0 for the most that all the runs reach.
   std::string model = "cnn";
   nn::ModelOptions model_options;  ///< Without what the data decides.
   std::string init;

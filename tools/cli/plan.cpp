@@ -8,7 +8,6 @@
 #include <sstream>
 
 #include <fedengine/engine/error.hpp>
-#include <fedengine/optim/nbn.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 #include <fedengine/tools/cli/plan.hpp>
 
@@ -115,11 +114,6 @@ Plan make_plan(const Request& request, bool lists, bool central) {
       for (const std::string& value : values) option.set(combinations.emplace_back(config), value);
     }
     plan.runs = std::move(combinations);
-  }
-
-  for (const Config& config : plan.runs) {
-    if (!central && config.settings.optimizer.name == optim::nbn_name)
-      optim::refuse_nbn_on_clients();
   }
 
   if (const auto out = request.find(out_name); out != request.end()) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <fedengine/engine/files.hpp>
+#include <fedengine/tools/cli/client_results.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/describe.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
@@ -15,7 +16,11 @@ namespace {
 // What was left to the data or the optimiser is recorded as it turned out.
 Plan settled(Plan plan, const federated::Federation& federation) {
   plan.runs.front().clients = federation.task().partition.clients();
-  plan.runs.front().settings.lr = federation.settings().rate();
+  federated::Settings& settings = plan.runs.front().settings;
+  settings.lr = federation.settings().rate();
+  if (const double usual = federated::find_algorithm(settings.algorithm).server_lr; usual > 0) {
+    settings.server_lr = settings.server_lr.value_or(usual);
+  }
   return plan;
 }
 
@@ -42,11 +47,17 @@ RecordedRun::RecordedRun(Plan plan, federated::Experiment& experiment, report::R
       plan_(settled(std::move(plan), experiment.federation())),
       folder_(claim_folder(plan_)),
       page_(describe(plan_, folder_)),
-      metrics_(folder_ / metrics_name),
+      metrics_(folder_ / metrics_name,
+               {experiment.is_personalized(), experiment.federation().settings().is_private(),
+                !plan_.central()}),
       on_interrupt_([this] {
         finish("interrupted");
         print_notice(fmt::format("The finished rounds are in {}", folder_.string()));
-      }) {}
+      }) {
+  const auto held = hold_interrupts();
+  result_.target = plan_.runs.front().target_accuracy;
+  result_.notes = scoring_notes(experiment);
+}
 
 void RecordedRun::play(const std::string& title) {
   const Index rounds = experiment_.federation().settings().rounds;
@@ -73,15 +84,26 @@ void RecordedRun::play(const std::string& title) {
       }
       result_.rounds.push_back(metrics);
       metrics_.append(metrics);
-      if (round > 0) expected_samples = static_cast<double>(metrics.samples);
+      if (round > 0 && metrics.samples > 0) expected_samples = static_cast<double>(metrics.samples);
       show(round, 1);
     }
+    save_clients();
   } catch (const federated::Diverged& error) {
     finish("diverged", error.what());
   } catch (const std::exception& error) {
     finish("failed", error.what());
   }
   finish();
+}
+
+// Only after the last round, since part-way through one the clients' state is of neither.
+void RecordedRun::save_clients() const {
+  if (plan_.central()) return;
+  const auto held = hold_interrupts();
+  if (experiment_.federation().classifies())
+    write_file_atomically(folder_ / clients_name, clients_csv(experiment_));
+  if (const TensorFile own = personal_file(experiment_); !own.tensors.empty())
+    save_safetensors(folder_ / personal_name, own);
 }
 
 void RecordedRun::finish(const std::string& stopped, const std::string& cause) {

@@ -31,6 +31,8 @@ class RecordedRun {
   void finish(const std::string& stopped = "", const std::string& cause = "");
 
  private:
+  void save_clients() const;
+
   federated::Experiment& experiment_;
   report::RunResult& result_;
   Plan plan_;

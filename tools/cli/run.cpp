@@ -32,8 +32,13 @@ void note_unread_options(const Plan& plan, Setup& setup) {
 }
 
 void print_summary(const std::vector<RunResult>& results, const fs::path& folder) {
-  print_result(fmt::format("{}\nReport: {}\n", report::to_text(report::summary_table(results)),
-                           report::printable((folder / report_name).string())));
+  std::string text = report::to_text(report::summary_table(results)) + "\n";
+  if (const report::Table analysis = report::analysis_table(results); !analysis.rows.empty()) {
+    text += report::to_text(analysis) + "\n";
+  }
+  for (const std::string& note : report::notes_of(results)) text += note + "\n";
+  print_result(
+      fmt::format("{}Report: {}\n", text, report::printable((folder / report_name).string())));
 }
 
 int exit_code(const std::vector<RunResult>& results) {

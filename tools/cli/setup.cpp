@@ -29,6 +29,7 @@ datasets::Dataset load_with_progress(const Config& config) {
   };
   datasets::LoadOptions options = config.load;
   options.progress = show;
+  if (!config.init.empty()) options.vocabulary = load_vocabulary(config.init);
   return datasets::load(config.dataset, options);
 }
 
@@ -47,7 +48,7 @@ nn::Architecture architecture_for(const Config& config, const datasets::Dataset&
 }  // namespace
 
 const datasets::Dataset& Setup::dataset(const Config& config) {
-  const std::pair key(config.dataset, config.load.normalize);
+  const std::tuple key(config.dataset, config.load.normalize, config.init);
   if (!datasets_.contains(key)) datasets_.emplace(key, load_with_progress(config));
   return datasets_.at(key);
 }
@@ -61,8 +62,14 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config) {
                      data.train_size, data.size() - data.train_size, data.classes));
     return experiment(config, data, {});
   }
-  datasets::Partition partition = datasets::split(data, config.partition, config.clients,
-                                                  Random(config.settings.seed).fork("partition"));
+  return experiment(config, data, partition(config));
+}
+
+datasets::Partition Setup::partition(const Config& config) {
+  const datasets::Dataset& data = dataset(config);
+  datasets::Partition partition =
+      datasets::split(data, config.partition, config.clients,
+                      Random(config.settings.seed).fork("partition"), config.split);
   note(fmt::format("Data: {}; {} training samples among {} clients, {} test samples, {} classes",
                    data.name, partition.samples.size(), partition.clients(), partition.test.size(),
                    data.classes));
@@ -73,7 +80,7 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config) {
         "Notice: only the split file's first {} clients are used; --clients auto takes all",
         config.clients));
   }
-  return experiment(config, data, std::move(partition));
+  return partition;
 }
 
 std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
@@ -84,14 +91,17 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
 
   nn::Architecture architecture = architecture_for(config, data);
   federated::Settings settings = config.settings;
-  if (!config.init.empty()) settings.initial_weights = load_weights(config.init, architecture);
+  if (!config.init.empty()) {
+    if (const auto notice = check_vocabulary(config.init, data)) note("Notice: " + *notice);
+    settings.initial_weights = load_weights(config.init, architecture);
+  }
 
   auto made =
       config.central
           ? federated::central_training(std::move(settings), std::move(data),
                                         std::move(architecture), device)
           : std::make_unique<federated::Experiment>(
-                std::move(settings),
+                settings,
                 federated::Task{std::move(data), std::move(partition), std::move(architecture)},
                 device);
   for (const std::string& notice : made->notices()) note("Notice: " + notice);

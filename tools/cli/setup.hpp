@@ -2,8 +2,8 @@
 
 #include <map>
 #include <memory>
-
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include <fedengine/federated/experiment.hpp>
@@ -15,6 +15,9 @@ namespace fedengine::cli {
 /// each thing once.
 class Setup {
  public:
+  const datasets::Dataset& dataset(const Config& config);
+  datasets::Partition partition(const Config& config);
+
   /// Throws InputError if a file is missing or damaged, or the options do not fit the data.
   std::unique_ptr<federated::Experiment> experiment(const Config& config);
   /// The same on data of the caller's own.
@@ -27,9 +30,7 @@ class Setup {
   void say();
 
  private:
-  const datasets::Dataset& dataset(const Config& config);
-
-  std::map<std::pair<std::string, datasets::Normalize>, datasets::Dataset> datasets_;
+  std::map<std::tuple<std::string, datasets::Normalize, std::string>, datasets::Dataset> datasets_;
   std::vector<std::string> notes_;
   std::size_t said_ = 0;
 };

@@ -55,7 +55,7 @@ Unit time_unit(double seconds) {
 
 // On a linear axis, one run's exploding loss would flatten all the others.
 Chart loss_chart(const std::vector<RunResult>& runs, const char* title, Measure loss) {
-  Chart chart{title, "round", "cross-entropy", plot(runs, loss, rounds_of, {"", 1}), true};
+  Chart chart{title, runs.front().period(), "loss", plot(runs, loss, rounds_of, {"", 1}), true};
   double low = std::numeric_limits<double>::infinity();
   double high = 0;
   for (const Series& series : chart.series) {
@@ -72,13 +72,17 @@ Chart loss_chart(const std::vector<RunResult>& runs, const char* title, Measure 
 }  // namespace
 
 std::vector<Chart> learning_curves(const std::vector<RunResult>& runs) {
-  const auto accuracy = [&](const char* title, std::string x_label, Cost cost, Unit unit) {
-    return Chart{title, std::move(x_label), "accuracy (%)",
-                 plot(runs, &RoundMetrics::test_accuracy, cost, unit, 100), cost == rounds_of};
+  if (runs.empty()) return {};
+  const auto accuracy = [&](const char* title, std::string x_label, Cost cost, Unit unit,
+                            Measure measure = &RoundMetrics::test_accuracy) {
+    return Chart{title, std::move(x_label), "accuracy (%)", plot(runs, measure, cost, unit, 100),
+                 cost == rounds_of};
   };
-  std::vector<Chart> charts{accuracy("Test accuracy", "round", rounds_of, {"", 1}),
-                            loss_chart(runs, "Test loss", &RoundMetrics::test_loss),
-                            loss_chart(runs, "Training loss", &RoundMetrics::train_loss)};
+  std::vector<Chart> charts{
+      accuracy("Test accuracy", runs.front().period(), rounds_of, {"", 1}),
+      accuracy("Personal accuracy", "round", rounds_of, {"", 1}, &RoundMetrics::personal_accuracy),
+      loss_chart(runs, "Test loss", &RoundMetrics::test_loss),
+      loss_chart(runs, "Training loss", &RoundMetrics::train_loss)};
   if (const double seconds = largest_total(runs, seconds_of); seconds > 0) {
     const Unit unit = time_unit(seconds);
     charts.push_back(accuracy("Test accuracy against time",

@@ -49,28 +49,34 @@ std::string highlight_style(std::size_t runs) {
   return rules;
 }
 
-std::string summary(const std::vector<RunResult>& runs) {
-  const Table table = summary_table(runs);
+// With `of_runs`, row i is that of run i, and starts with a sample of its line.
+std::string to_html(const Table& table, bool of_runs) {
+  if (table.rows.empty()) return "";
   const auto cell = [&](std::string_view tag, std::size_t column, std::string_view text) {
     return fmt::format("<{0}{1}>{2}</{0}>", tag,
                        table.columns[column].numeric ? R"( class="number")" : "",
                        escape_markup(text));
   };
-  std::string html = R"(<div class="summary"><table><thead><tr><th class="sample"></th>)";
+  std::string html = R"(<div class="summary"><table><thead><tr>)";
+  if (of_runs) html += R"(<th class="sample"></th>)";
   for (std::size_t i = 0; i < table.columns.size(); ++i) {
     html += cell("th", i, table.columns[i].heading);
   }
   html += "</tr></thead><tbody>\n";
   for (std::size_t row = 0; row < table.rows.size(); ++row) {
-    html += fmt::format(R"(<tr class="s{}"><td>{}</td>)", row, line_sample(row));
+    html += of_runs ? fmt::format(R"(<tr class="s{}"><td>{}</td>)", row, line_sample(row)) : "<tr>";
     for (std::size_t i = 0; i < table.columns.size(); ++i)
       html += cell("td", i, table.rows[row][i]);
     html += "</tr>\n";
   }
-  html += R"(</tbody></table></div>
-<p class="note">Accuracy is the global model's on the test set. The best round is chosen on that
-same set, so it flatters. Training time leaves out loading and scoring.</p>
-)";
+  return html + "</tbody></table></div>\n";
+}
+
+std::string summary(const std::vector<RunResult>& runs) {
+  std::string html = to_html(summary_table(runs), true) + to_html(analysis_table(runs), false);
+  html += "<p class=\"note\">";
+  for (const std::string& note : notes_of(runs)) html += escape_markup(note) + " ";
+  html += "Training time leaves out loading and scoring.</p>\n";
   for (const RunResult& run : runs) {
     if (run.cause.empty()) continue;
     html += fmt::format("<p class=\"stopped\"><b>{}</b> {}: {}</p>\n", escape_markup(run.label()),

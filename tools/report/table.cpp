@@ -6,6 +6,14 @@
 #include <fedengine/tools/report/text.hpp>
 
 namespace fedengine::report {
+namespace {
+
+// In characters of UTF-8, as fmt pads them.
+std::size_t width_of(const std::string& text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+}  // namespace
 
 std::string to_text(const Table& table) {
   std::vector<std::vector<std::string>> rows(1);
@@ -16,7 +24,7 @@ std::string to_text(const Table& table) {
   for (auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) {
       row[i] = printable(row[i]);
-      widths[i] = std::max(widths[i], row[i].size());
+      widths[i] = std::max(widths[i], width_of(row[i]));
     }
   }
 

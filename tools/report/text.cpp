@@ -37,6 +37,14 @@ std::string shell_quote(std::string_view text) {
   return quoted + "'";
 }
 
+std::string csv_cell(std::string_view text) {
+  const bool formula = text.find_first_of("=+-@\t\r") == 0 &&
+                       text.find_first_not_of("0123456789", 1) != std::string_view::npos;
+  std::string cell = formula ? "'" : "";
+  for (const char letter : text) cell.append(letter == '"' ? 2 : 1, letter);
+  return text.find_first_of(",;|\t\"\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
+}
+
 std::string format_percent(double fraction) { return fmt::format("{:.2f}%", 100 * fraction); }
 
 std::string format_duration(double seconds) {

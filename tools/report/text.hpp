@@ -14,6 +14,9 @@ std::string printable(std::string_view text);
 /// `text` as one word of a POSIX shell command.
 std::string shell_quote(std::string_view text);
 
+/// `text` as one cell of a CSV file, which a spreadsheet will not take for a formula.
+std::string csv_cell(std::string_view text);
+
 /// 0.8125 is "81.25%".
 std::string format_percent(double fraction);
 /// "0.25 s", "12.3 s", "4 min 05 s", "2 h 10 min".

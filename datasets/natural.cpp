@@ -1,0 +1,35 @@
+#include <fmt/format.h>
+
+#include <fedengine/datasets/partitioners.hpp>
+#include <fedengine/engine/error.hpp>
+
+namespace fedengine::datasets {
+
+Partition split_natural(const Dataset& data, Index clients, Index min_size) {
+  if (data.sources == nullptr) {
+    throw InputError(
+        fmt::format("partition 'natural' needs data that names its own clients, as a play names "
+                    "its speakers, and {} does not; file:PATH can give them",
+                    data.name));
+  }
+  const Sources& sources = *data.sources;
+  std::vector<std::vector<std::int32_t>> held(sources.names.size());
+  for (const std::int32_t sample : data.train_samples()) {
+    if (sources.of_sample[sample] >= 0) held[sources.of_sample[sample]].push_back(sample);
+  }
+
+  Partition partition{.test = data.test_samples()};
+  for (std::size_t source = 0;
+       source < held.size() && (clients == 0 || partition.clients() < clients); ++source) {
+    if (std::ssize(held[source]) < min_size) continue;
+    partition.add_client(held[source]);
+    partition.names.push_back(sources.names[source]);
+  }
+  if (partition.clients() < std::max<Index>(clients, 1)) {
+    throw InputError(fmt::format("{} has only {} clients with a min-client-size of {} or more",
+                                 data.name, partition.clients(), min_size));
+  }
+  return partition;
+}
+
+}  // namespace fedengine::datasets
