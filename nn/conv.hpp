@@ -24,6 +24,11 @@ class Conv2d final : public Module {
     if (options.bias) bias_ = add_parameter("bias", default_initial({filters}, fan_in));
   }
 
+  /// Without a bias, and starting from this weight [filters, channels, height, width].
+  Conv2d(const Tensor& weight, Index stride, Index padding)
+      : options_{stride, padding, false},
+        weight_(add_parameter("weight", weight.channels_last())) {}
+
   Tensor forward(const Tensor& x) override { return forward_then(Epilogue::none, x); }
   Tensor forward_then(Epilogue epilogue, const Tensor& x) const {
     return conv2d(x, weight_, bias_, {options_.stride, options_.padding, epilogue});

@@ -2,8 +2,8 @@
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/ops/embedding.hpp>
-#include <fedengine/engine/ops/noise.hpp>
 #include <fedengine/nn/embedding.hpp>
+#include <fedengine/nn/initialize.hpp>
 
 namespace fedengine::nn {
 namespace {
@@ -13,8 +13,7 @@ Tensor initial_vectors(Index vocabulary, Index size, Index padding) {
     throw InputError(
         fmt::format("Embedding: wanted a padding id below {}, or -1, got {}", vocabulary, padding));
   }
-  const Tensor key = Tensor::from(std::vector{default_random().bits64()}, {1});
-  Tensor weight = add_noise(Tensor::zeros({vocabulary, size}), 1, key);
+  Tensor weight = normal_initial({vocabulary, size}, 1);
   if (padding >= 0) weight.select(0, padding).fill(0);
   return weight;
 }

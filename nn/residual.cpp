@@ -1,25 +1,13 @@
 #include <cmath>
-#include <numbers>
 
 #include <fedengine/nn/residual.hpp>
 
 namespace fedengine::nn {
 
 Conv2d resnet_conv(Index channels, Index filters, Index kernel, Index stride) {
-  Conv2d conv(channels, filters, kernel, {.stride = stride, .padding = kernel / 2, .bias = false});
-  const float variance = 2 / static_cast<float>(filters * kernel * kernel);
-  float* weights = conv.weight().data();
-  const Index count = conv.weight().numel();
-  Random& random = default_random();
-  // Box-Muller pairs in float32, since every worker draws ResNet-18's eleven million as it starts.
-  for (Index i = 0; i < count; i += 2) {
-    const float radius = std::sqrt(-2 * variance * std::log(static_cast<float>(random.uniform())));
-    const float angle = random.uniform(0, 2 * std::numbers::pi_v<float>);
-    const float sine = std::sin(angle);
-    weights[i] = radius * std::cos(angle);
-    if (i + 1 < count) weights[i + 1] = radius * sine;
-  }
-  return conv;
+  const float deviation = std::sqrt(2 / static_cast<float>(filters * kernel * kernel));
+  const Tensor weight = normal_initial({filters, kernel, kernel, channels}, deviation);
+  return {weight.permute({0, 3, 1, 2}), stride, kernel / 2};
 }
 
 ResidualBlock::ResidualBlock(Index channels, Index filters, const ResidualOptions& options)

@@ -110,11 +110,11 @@ bool worth_splitting(Index work) {
 
 void split(Index tiles, const std::function<void(Index, Index)>& body) {
   // A few ranges for each thread even out the load; many would repeat each range's set-up.
-  const Index grain = ceil_div(tiles, Index{2} * tbb::this_task_arena::max_concurrency());
+  const Index ranges = std::min(tiles, Index{2} * tbb::this_task_arena::max_concurrency());
   // Isolated, so that a thread waiting here does not start another job inside this kernel.
   tbb::this_task_arena::isolate([&] {
-    tbb::parallel_for(Index{0}, tiles, grain,
-                      [&](Index begin) { body(begin, std::min(begin + grain, tiles)); });
+    tbb::parallel_for(Index{0}, ranges,
+                      [&](Index i) { body(tiles * i / ranges, tiles * (i + 1) / ranges); });
   });
 }
 
