@@ -33,6 +33,8 @@ struct Sources {
   std::vector<std::int32_t> of_sample;  ///< A place among the names, or -1 for nobody.
 };
 
+struct TableEncoding;
+
 /// Labelled samples, numbered through the training set and on through the test set. They stay as
 /// they were read, usually as bytes, and are scaled as each batch is gathered.
 struct Dataset {
@@ -46,6 +48,11 @@ struct Dataset {
   std::shared_ptr<const Text> text;        ///< Null unless the samples are texts.
   std::shared_ptr<const Sources> sources;  ///< Null unless the data names them.
   bool fitted = false;  ///< The scaling or the vocabulary was measured on the training samples.
+
+  std::vector<std::string> class_names;        ///< By label, or none if they are just numbered.
+  std::shared_ptr<const TableEncoding> table;  ///< Null unless the samples are a table's rows.
+  std::vector<std::string> sample_names;       ///< Of inputs to predict for, if they have any.
+  std::vector<std::string> notes;              ///< What the reader held out, filled in or left out.
 
   Index size() const { return labels.numel(); }
 

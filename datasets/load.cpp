@@ -42,6 +42,7 @@ struct Format {
   std::string_view description;
   bool (*recognizes)(const fs::path&);
   Dataset (*read)(const fs::path&, const LoadOptions&);
+  bool takes_test = false;  // Whether `read` heeds LoadOptions::test.
 };
 
 constexpr std::array formats{
@@ -54,11 +55,18 @@ constexpr std::array formats{
     Format{"a file of plain text", is_plain_text, read_plain_text},
 };
 
+void refuse_test(const std::string& name, const LoadOptions& options) {
+  if (options.test.empty()) return;
+  throw InputError(fmt::format("--test cannot be used with {}, which has its own test set", name));
+}
+
 Dataset read_path(const fs::path& path, const LoadOptions& options) {
   std::vector<std::string_view> descriptions;
   for (const Format& format : formats) {
-    if (format.recognizes(path)) return format.read(path, options);
     descriptions.push_back(format.description);
+    if (!format.recognizes(path)) continue;
+    if (!format.takes_test) refuse_test(path.string(), options);
+    return format.read(path, options);
   }
   throw_bad_file(path, fmt::format("wanted {}", fmt::join(descriptions, ", or ")));
 }
@@ -70,6 +78,7 @@ Dataset read(const std::string& name_or_path, const LoadOptions& options) {
     if (fs::exists(fs::status(name_or_path, failure))) return read_path(name_or_path, options);
     if (fs::path(name_or_path).has_parent_path()) throw_bad_file(name_or_path, failure.message());
   }
+  refuse_test(name_or_path, options);
   return named[find_name("data set", name_or_path, dataset_names())].load(options);
 }
 
@@ -89,11 +98,12 @@ Scaling standard_scaling(const Dataset& data) {
 }
 
 Scaling scaling_for(const Dataset& data, Normalize normalize) {
-  if (data.text != nullptr) return {};
+  if (data.text != nullptr || data.table != nullptr) return {};
   switch (normalize) {
     case Normalize::unit:
       return {1.0F / 255, 0};
     case Normalize::symmetric:
+    case Normalize::automatic:
       return {2.0F / 255, -1};
     case Normalize::standard:
       return standard_scaling(data);

@@ -18,10 +18,11 @@ enum class Normalize : std::uint8_t {
   unit,       ///< 0 to 1.
   symmetric,  ///< -1 to 1.
   standard,   ///< Mean 0 and deviation 1 over the training set.
+  automatic,  ///< `standard` for a table, and otherwise `symmetric`.
 };
 
 struct LoadOptions {
-  Normalize normalize = Normalize::symmetric;
+  Normalize normalize = Normalize::automatic;
   /// Called on the caller's thread, many times a second, as a file downloads. It gets the bytes so
   /// far and in all (0 while unknown), and may throw to stop the download.
   std::function<void(std::string_view file, Index done, Index total)> progress;
@@ -31,11 +32,25 @@ struct LoadOptions {
   std::string mirror;
   /// If set, texts are encoded with this, such as a saved model's, and not with one of their own.
   std::shared_ptr<const Vocabulary> vocabulary;
+  /// Likewise for a table's rows.
+  std::shared_ptr<const TableEncoding> table;
+
+  /// The path of the test set of a user's own data. Without it, a share of the data is held out.
+  std::string test;
+  std::string label;          ///< A table's column of answers.
+  std::string client_column;  ///< The one that names each row's client, if any does.
+  std::string ignore;         ///< Columns to leave out, joined by '+'.
+  std::string categorical;    ///< Likewise, those to take as categories whatever they look like.
+  bool regression = false;    ///< The label is a quantity, and not a class.
 };
 
 /// A data set by name, or the one at a path, on the host. Throws InputError, naming the cause, if
 /// it is unknown, damaged, or missing and cannot be fetched.
 Dataset load(const std::string& name_or_path, const LoadOptions& options = {});
+
+/// The samples at a path, which need no labels, read as a model's own data were. `like` is that
+/// data without its samples. The result has them all in its test set, in order, with labels of 0.
+Dataset load_inputs(const std::string& path, const Dataset& like);
 
 /// The names that load() knows.
 std::vector<std::string> dataset_names();

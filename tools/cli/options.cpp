@@ -236,7 +236,7 @@ std::vector<Option> data_options(bool central) {
                 fmt::format("{}, or a path", fmt::join(datasets::dataset_names(), ", ")),
                 Kind::path, clean_dataset),
       choice("normalize", &datasets::LoadOptions::normalize,
-             {"none", "unit", "symmetric", "standard"}, "Scaling"),
+             {"none", "unit", "symmetric", "standard", "auto"}, "Scaling"),
       flag("augment", &Settings::augment, "Shift and mirror training images at random")};
   if (central) return list;
   list.push_back(free_text("partition", &Config::partition, "SPLIT",
