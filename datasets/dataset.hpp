@@ -31,6 +31,7 @@ struct Text {
 struct Sources {
   std::vector<std::string> names;
   std::vector<std::int32_t> of_sample;  ///< A place among the names, or -1 for nobody.
+  bool own_tests = false;               ///< Each is tested on the test samples that it made.
 };
 
 struct TableEncoding;

@@ -41,6 +41,7 @@ struct LoadOptions {
   std::string client_column;  ///< The one that names each row's client, if any does.
   std::string ignore;         ///< Columns to leave out, joined by '+'.
   std::string categorical;    ///< Likewise, those to take as categories whatever they look like.
+  std::string numeric;        ///< And those to take as numbers, even if they look like IDs.
   bool regression = false;    ///< The label is a quantity, and not a class.
 };
 
