@@ -11,8 +11,12 @@
 #include <fedengine/datasets/ag_news.hpp>
 #include <fedengine/datasets/cifar.hpp>
 #include <fedengine/datasets/idx.hpp>
+#include <fedengine/datasets/image_folder.hpp>
+#include <fedengine/datasets/leaf.hpp>
 #include <fedengine/datasets/load.hpp>
 #include <fedengine/datasets/mnist.hpp>
+#include <fedengine/datasets/npz.hpp>
+#include <fedengine/datasets/own_data.hpp>
 #include <fedengine/datasets/parity.hpp>
 #include <fedengine/datasets/plain_text.hpp>
 #include <fedengine/engine/error.hpp>
@@ -52,6 +56,10 @@ constexpr std::array formats{
            [](const fs::path& path, const LoadOptions&) { return read_cifar(path); }},
     Format{"a folder with AG News's train.csv and test.csv", is_ag_news_folder,
            read_ag_news_folder},
+    Format{"an .npz file", is_npz, read_npz, true},
+    Format{"a folder of PNG or JPEG images for each class", is_image_folder, read_image_folder,
+           true},
+    Format{"LEAF's JSON", is_leaf, read_leaf, true},
     Format{"a file of plain text", is_plain_text, read_plain_text},
 };
 
@@ -99,6 +107,7 @@ Scaling standard_scaling(const Dataset& data) {
 
 Scaling scaling_for(const Dataset& data, Normalize normalize) {
   if (data.text != nullptr || data.table != nullptr) return {};
+  if (data.inputs.dtype() == DType::float32) return scaling_of_floats(data, normalize);
   switch (normalize) {
     case Normalize::unit:
       return {1.0F / 255, 0};
@@ -129,6 +138,8 @@ Dataset load(const std::string& name_or_path, const LoadOptions& options) {
   data.scaling = scaling_for(data, options.normalize);
   data.fitted = data.text != nullptr ? options.vocabulary == nullptr
                                      : options.normalize == Normalize::standard;
+  // Other numbers than bytes have no range but the one that they are found to have.
+  data.fitted |= data.inputs.dtype() == DType::float32 && data.scaling.scale != 1;
   return data;
 }
 

@@ -43,6 +43,8 @@ struct LoadOptions {
   std::string categorical;    ///< Likewise, those to take as categories whatever they look like.
   std::string numeric;        ///< And those to take as numbers, even if they look like IDs.
   bool regression = false;    ///< The label is a quantity, and not a class.
+
+  Index image_size = 0;  ///< The side of the square that image files become; 0 leaves it to them.
 };
 
 /// A data set by name, or the one at a path, on the host. Throws InputError, naming the cause, if
