@@ -10,6 +10,7 @@
 #include <fedengine/federated/algorithm.hpp>
 #include <fedengine/nn/models.hpp>
 #include <fedengine/optim/nbn.hpp>
+#include <fedengine/tools/cli/layer_file.hpp>
 #include <fedengine/tools/cli/options.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 
@@ -135,6 +136,7 @@ std::string clean_dataset(const std::string& text) {
 }
 
 std::string clean_model(const std::string& text) {
+  if (is_layer_file(text)) return text;
   parse_choice("model", text.substr(0, text.find(':')), nn::model_names());
   return lower_case(text);
 }
@@ -237,6 +239,8 @@ std::vector<Option> data_options(bool central) {
                 Kind::path, clean_dataset),
       choice("normalize", &datasets::LoadOptions::normalize,
              {"none", "unit", "symmetric", "standard", "auto"}, "Scaling"),
+      count("image-size", &datasets::LoadOptions::image_size, "auto",
+            "Side of the square that a folder's images are resized to"),
       flag("augment", &Settings::augment, "Shift and mirror training images at random")};
   if (central) return list;
   list.push_back(free_text("partition", &Config::partition, "SPLIT",
@@ -253,9 +257,10 @@ std::vector<Option> data_options(bool central) {
 
 std::vector<Option> model_options() {
   return {
-      free_text("model", &Config::model, "NAME",
-                fmt::format("{}; mlp:200:200 sets widths", fmt::join(nn::model_names(), ", ")),
-                Kind::word, clean_model),
+      free_text("model", &Config::model, "NAME|FILE",
+                fmt::format("{}, or a .toml of layers; mlp:200:200 sets widths",
+                            fmt::join(nn::model_names(), ", ")),
+                Kind::path, clean_model),
       number("projection", &ModelOptions::projection,
              "Outputs of MOON's projection head; 0 for none"),
       free_text("init", &Config::init, "FILE", "Starting weights, as safetensors", Kind::path,

@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include <fedengine/engine/error.hpp>
+#include <fedengine/tools/cli/layer_file.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 #include <fedengine/tools/cli/plan.hpp>
 
@@ -30,6 +31,7 @@ std::optional<std::string> resolve(const Option& option, const std::string& text
   if (option.kind != Option::Kind::path || !text.starts_with(prefix) || text == prefix) return {};
   if (option.name == "dataset" && std::ranges::count(datasets::dataset_names(), text) > 0)
     return {};
+  if (option.name == "model" && !is_layer_file(text)) return {};
 
   const fs::path path = expand_home(text.substr(prefix.size()));
   for (const fs::path& place : {fs::absolute(folder / path), fs::absolute(path)}) {

@@ -7,6 +7,7 @@
 #include <fedengine/federated/central.hpp>
 #include <fedengine/nn/models.hpp>
 #include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/layer_file.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
 #include <fedengine/tools/cli/setup.hpp>
 #include <fedengine/tools/report/text.hpp>
@@ -42,7 +43,7 @@ nn::Architecture architecture_for(const Config& config, const datasets::Dataset&
     options.low = data.scaling.shift;
     options.high = data.scaling.shift + 255 * data.scaling.scale;
   }
-  return nn::make_architecture(config.model, data.sample_shape, data.classes, options);
+  return make_model(config.model, data.sample_shape, data.classes, options);
 }
 
 }  // namespace
