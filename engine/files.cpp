@@ -1,14 +1,12 @@
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <memory>
-#include <random>
-#include <system_error>
 
+#include <fedengine/engine/atomic_file.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 
@@ -35,19 +33,9 @@ std::string read_file(const std::filesystem::path& path) {
 }
 
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents) {
-  // Named at random, since several processes or machines may be filling one cache.
-  const std::string partial = fmt::format("{}.{:08x}.part", path.string(), std::random_device()());
-  const File file(std::fopen(partial.c_str(), "wbxe"));
-  // A full disk may show only when the bytes are flushed or synced.
-  if (file != nullptr &&
-      (contents.empty() || std::fwrite(contents.data(), contents.size(), 1, file.get()) == 1) &&
-      std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0 &&
-      std::rename(partial.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const int cause = errno;
-  if (file != nullptr) std::remove(partial.c_str());
-  throw std::system_error(cause, std::generic_category(), "cannot write " + path.string());
+  AtomicFile file(path);
+  file.write(std::as_bytes(std::span(contents)));
+  file.commit();
 }
 
 void throw_bad_file(const std::filesystem::path& path, std::string_view cause) {

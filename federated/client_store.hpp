@@ -36,6 +36,15 @@ class ClientStore {
     if (own->second.empty()) tensors_.erase(own);
   }
 
+  /// Calls visit(client, name, tensor) on everything, in no particular order.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [client, own] : tensors_) {
+      for (const auto& [name, tensor] : own) visit(client, name, tensor);
+    }
+  }
+
  private:
   mutable std::mutex mutex_;
   std::unordered_map<Index, NamedTensors> tensors_;

@@ -62,20 +62,24 @@ Experiment::Experiment(const Settings& settings, Task task, Device device,
 RoundMetrics Experiment::next(const Progress& progress) {
   if (std::exchange(broken_, true)) throw std::logic_error("an earlier round failed part-way");
   const Settings& settings = federation_.settings();
-  const Index number = next_round_++;
+  const Index number = std::ssize(history_);
 
   Model model = global_;
   RoundMetrics metrics =
       number == 0 ? pretrain(model, progress) : play(*algorithm_, number, model, progress);
   if (number == 0 && personal_) federation_.personalize({model, *personal_});
-  if (number % settings.eval_every == 0 || number == settings.rounds) score(model, metrics);
+  if (is_scored(number)) score(model, metrics);
   if (settings.is_private()) {
     metrics.epsilon =
         accountant_ ? accountant_->epsilon(number, settings.dp_delta) : (number > 0 ? HUGE_VAL : 0);
   }
   global_ = std::move(model);
   broken_ = false;
-  return metrics;
+  return history_.emplace_back(metrics);
+}
+
+bool Experiment::is_scored(Index number) const {
+  return number % federation_.settings().eval_every == 0 || number == federation_.settings().rounds;
 }
 
 void Experiment::score(const Model& model, RoundMetrics& metrics) {

@@ -28,12 +28,22 @@ class Experiment {
   /// A sentence for each setting that is ignored.
   std::vector<std::string> notices() const { return notices_; }
 
-  bool done() const { return next_round_ > federation_.settings().rounds; }
+  bool done() const { return std::ssize(history_) > federation_.settings().rounds; }
 
   /// Plays the next round, the first being round 0, which does any pretraining. Throws Diverged if
   /// training runs away. After any exception the experiment cannot go on, but model() is still the
   /// last whole round's.
   RoundMetrics next(const Progress& progress = {});
+
+  /// The finished rounds, from round 0.
+  const std::vector<RoundMetrics>& history() const { return history_; }
+
+  /// Everything that those rounds have changed, for save_checkpoint(). The tensors are not copies,
+  /// so they are valid only until the next round.
+  NamedTensors state();
+  /// Before any round, carries on from the state() of an experiment with the same task and
+  /// settings, though it may have had fewer rounds. Throws InputError if the state cannot be that.
+  void restore(const NamedTensors& state);
 
   const Model& model() const { return global_; }
   /// The global model on the host, under PyTorch's names.
@@ -51,6 +61,7 @@ class Experiment {
   RoundMetrics play(const Algorithm& algorithm, Index number, Model& model,
                     const Progress& progress);
   RoundMetrics pretrain(Model& model, const Progress& progress);
+  bool is_scored(Index number) const;
   void score(const Model& model, RoundMetrics& metrics);
 
   std::unique_ptr<Algorithm> algorithm_;
@@ -61,7 +72,7 @@ class Experiment {
   Scores scores_;
   std::optional<Accountant> accountant_;
   Model global_;
-  Index next_round_ = 0;
+  std::vector<RoundMetrics> history_;
   bool broken_ = false;
 };
 

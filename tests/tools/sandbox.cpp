@@ -80,7 +80,7 @@ std::vector<Words> Sandbox::csv(const std::string& name) const {
 Words Sandbox::list(const std::string& folder) const {
   Words names;
   for (const auto& entry : fs::directory_iterator(path(folder))) {
-    names.push_back(entry.path().filename());
+    if (entry.path().extension() != ".bin") names.push_back(entry.path().filename());
   }
   std::ranges::sort(names);
   return names;

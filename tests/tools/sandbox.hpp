@@ -36,7 +36,7 @@ class Sandbox {
   void write(const std::string& name, const std::string& contents) const;
   /// A CSV file's cells, header included.
   std::vector<Words> csv(const std::string& name) const;
-  /// The names in a folder, sorted.
+  /// The names in a folder, sorted, but for checkpoints, whose number depends on the clock.
   Words list(const std::string& folder) const;
 
   Outcome shell(const std::string& command) const { return wait(start(command)); }

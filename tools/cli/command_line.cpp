@@ -27,7 +27,7 @@ constexpr const char* main_footer = R"(Examples:
 Exit codes: 0 done, 1 failed while running, 2 bad options or input, 130 interrupted.)";
 
 constexpr const char* run_footer =
-    R"(The folder gets config.toml, metrics.csv, model.safetensors and report.html.
+    R"(The folder gets config.toml, metrics.csv, model.safetensors, report.html and checkpoints.
 
 Examples:
   fedengine run --algorithm moon --partition dirichlet:0.5 --rounds 20 --out runs/moon
@@ -100,8 +100,18 @@ Request request_of(const CLI::App& command) {
   return request;
 }
 
+Plan with_resume(Plan plan, const CLI::App& command) {
+  plan.resume = parse_flag("resume", text_of(command, "resume").value_or("false"));
+  if (plan.resume && plan.out.empty()) throw InputError("--resume needs the run's folder as --out");
+  return plan;
+}
+
+Plan run_of(const CLI::App& command) {
+  return with_resume(plan_run(request_of(command), is_central(command)), command);
+}
+
 Plan comparison_of(const CLI::App& command) {
-  Plan plan = plan_comparison(request_of(command));
+  Plan plan = with_resume(plan_comparison(request_of(command)), command);
   for (const CLI::Option* option : command.get_options()) {
     if (option->count() < 2) continue;
     print_notice(fmt::format("Notice: only the last {0} counts; to compare values, write {0} A,B",
@@ -119,6 +129,7 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* job, const ch
 void add_run_options(CLI::App& command) {
   add_text(command, "config", "FILE", "Read options from TOML; the command line wins");
   add_text(command, std::string(out_name), "DIR", "Folder for the results [a new one in runs/]");
+  command.add_flag("--resume")->description("Go on from the last checkpoint in --out");
   for (const Option& option : options(is_central(command)))
     add(command, option)->group(option.group);
 }
@@ -221,8 +232,8 @@ int dispatch(std::vector<std::string> arguments) {
     refuse_extras(*command);
   }
 
-  if (run_command.parsed()) return run(plan_run(request_of(run_command)));
-  if (train_command.parsed()) return run(plan_run(request_of(train_command), true));
+  if (run_command.parsed()) return run(run_of(run_command));
+  if (train_command.parsed()) return run(run_of(train_command));
   if (compare_command.parsed()) return compare(comparison_of(compare_command));
   if (partition_command.parsed()) {
     Request request = request_of(partition_command);

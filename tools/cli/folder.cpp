@@ -1,14 +1,16 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <ctime>
 #include <system_error>
 
+#include <fedengine/engine/atomic_file.hpp>
 #include <fedengine/engine/error.hpp>
-#include <fedengine/engine/files.hpp>
 #include <fedengine/tools/cli/config_file.hpp>
 #include <fedengine/tools/cli/folder.hpp>
 
@@ -17,9 +19,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::array run_files{metrics_name, model_name,    report_name,     config_name,
+                               clients_name, personal_name, checkpoint_name, backup_name};
+
 [[noreturn]] void refuse_used(const fs::path& folder, std::string_view file) {
-  throw InputError(
-      fmt::format("{} already holds a run's {}; choose another --out", folder.string(), file));
+  throw InputError(fmt::format("{} already holds a run's {}; choose another --out{}",
+                               folder.string(), file,
+                               exists(folder / config_name) ? ", or add --resume" : ""));
 }
 
 // False if the folder was there already.
@@ -46,33 +52,63 @@ fs::path fresh_folder() {
   return folder;
 }
 
+// What the config.toml of an earlier run says. Only `train` has no rounds.
+SettingTexts saved_settings(const fs::path& config, bool central) {
+  const Request request = read_config_file(config, false);
+  if (request.contains("rounds") == central) {
+    throw InputError(fmt::format("cannot resume: {} is of another command", config.string()));
+  }
+  return texts_of(central ? plan_run(request, true) : plan_comparison(request));
+}
+
 }  // namespace
 
-void refuse_if_used(const fs::path& folder) {
-  if (folder.empty()) return;
-  for (const std::string_view name :
-       {metrics_name, model_name, report_name, config_name, clients_name, personal_name}) {
-    std::error_code unreadable;
-    if (fs::exists(fs::symlink_status(folder / name, unreadable))) refuse_used(folder, name);
+void refuse_if_used(const Plan& plan) {
+  std::error_code unreadable;
+  if (plan.out.empty() || (plan.resume && fs::exists(plan.out / config_name, unreadable))) return;
+  for (const std::string_view name : run_files) {
+    if (fs::exists(fs::symlink_status(plan.out / name, unreadable))) refuse_used(plan.out, name);
   }
 }
 
-fs::path claim_folder(const Plan& plan) {
-  const std::string text = to_toml(plan);
-  fs::path folder = plan.out.empty() ? fresh_folder() : plan.out;
-  make_folder(folder);
-  refuse_if_used(folder);
+Folder::Folder(const Plan& plan)
+    : config_text_(to_toml(plan)),
+      path_(plan.out.empty() ? fresh_folder() : plan.out),
+      config_(nullptr, std::fclose) {
+  make_folder(path_);
+  refuse_if_used(plan);
 
-  const fs::path config = folder / config_name;
-  const int claim = open(config.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  if (claim < 0 && errno == EEXIST) refuse_used(folder, config_name);
-  if (claim < 0) {
+  const fs::path config = path_ / config_name;
+  const int file =
+      open(config.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | (plan.resume ? 0 : O_EXCL), 0666);
+  if (file < 0 && errno == EEXIST) refuse_used(path_, config_name);
+  if (file < 0) {
     const std::string cause = std::generic_category().message(errno);
-    throw InputError(fmt::format("cannot write in {}: {}", folder.string(), cause));
+    throw InputError(fmt::format("cannot write in {}: {}", path_.string(), cause));
   }
-  close(claim);
-  write_file_atomically(config, text);
-  return folder;
+  config_.reset(fdopen(file, "w"));
+  // The system lets go of the lock when the process ends, however it ends.
+  if (flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError(fmt::format("another process is using {}", path_.string()));
+  }
+  if (fs::file_size(config) == 0) return;
+  saved_ = saved_settings(config, plan.central());
+  check_same_settings(saved_, plan, path_);
+}
+
+void Folder::begin() {
+  for (const fs::directory_entry& entry : fs::directory_iterator(path_)) {
+    const fs::path name = entry.path().filename();
+    const bool ours = std::ranges::count(run_files, name.stem().stem().native()) > 0;
+    if (ours && name.extension() == AtomicFile::unfinished) fs::remove(entry);
+  }
+  // In place, since the lock is on this very file.
+  if (std::fputs(config_text_.c_str(), config_.get()) < 0 || std::fflush(config_.get()) != 0 ||
+      ftruncate(fileno(config_.get()), std::ssize(config_text_)) != 0 ||
+      fsync(fileno(config_.get())) != 0) {
+    throw std::system_error(errno, std::generic_category(),
+                            "cannot write " + (path_ / config_name).string());
+  }
 }
 
 MetricsFile::MetricsFile(fs::path path, Columns columns)

@@ -1,3 +1,4 @@
+#include <chrono>
 #include <csignal>
 #include <cstdlib>
 #include <exception>
@@ -14,6 +15,8 @@ namespace {
 struct Savers {
   std::recursive_mutex mutex;
   std::vector<std::function<void()>> stack;
+  bool postponed = false;
+  bool waiting = false;
 };
 
 // Never destroyed, because a signal may come while the process is exiting.
@@ -36,11 +39,31 @@ Savers& savers() {
   std::_Exit(exit_interrupted);
 }
 
+void watch(sigset_t signals) {
+  using Clock = std::chrono::steady_clock;
+  int received = 0;
+  sigwait(&signals, &received);
+  const Clock::time_point first = Clock::now();
+  {
+    const auto held = hold_interrupts();
+    if (!savers().postponed) save_and_exit();
+    savers().waiting = true;
+    print_notice("fedengine: stopping once this round is saved; interrupt again to stop now");
+  }
+  // Some programs, such as `timeout`, signal both a process and its group.
+  do {
+    sigwait(&signals, &received);
+  } while (Clock::now() - first < std::chrono::milliseconds(100));
+  save_and_exit();
+}
+
 }  // namespace
 
 void watch_for_interrupts() {
   // A reader that leaves early must not end a run either.
   (void)std::signal(SIGPIPE, SIG_IGN);
+  // A limit on the size of files is then an error like a full disk.
+  (void)std::signal(SIGXFSZ, SIG_IGN);
 
   sigset_t signals;
   sigemptyset(&signals);
@@ -52,11 +75,23 @@ void watch_for_interrupts() {
     (void)std::signal(SIGHUP, SIG_DFL);
   }
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::thread([signals] {
-    int received = 0;
-    sigwait(&signals, &received);
-    save_and_exit();
-  }).detach();
+  std::thread(watch, signals).detach();
+}
+
+void postpone_interrupts() {
+  const auto held = hold_interrupts();
+  savers().postponed = true;
+}
+
+bool interrupt_is_waiting() {
+  const auto held = hold_interrupts();
+  return savers().waiting;
+}
+
+void allow_interrupts() {
+  const auto held = hold_interrupts();
+  savers().postponed = false;
+  if (savers().waiting) save_and_exit();
 }
 
 std::unique_lock<std::recursive_mutex> hold_interrupts() {

@@ -196,6 +196,19 @@ Option target_accuracy() {
   return option;
 }
 
+Option checkpoint_every(std::string_view period) {
+  Option option = count("checkpoint-every", &Config::checkpoint_every, "auto",
+                        fmt::format("In {}s, or never; auto keeps the cost under 5%", period));
+  option.set = [set = option.set](Config& config, const std::string& text) {
+    config.checkpoint_every = Config::never;
+    if (lower_case(text) != "never") set(config, text);
+  };
+  option.get = [get = option.get](const Config& config) {
+    return config.checkpoint_every == Config::never ? "never" : get(config);
+  };
+  return option;
+}
+
 Option own_option(const federated::AlgorithmEntry& algorithm, const federated::Option& own) {
   const bool is_flag = own.kind == federated::Option::Kind::flag;
   return {.name = own.name,
@@ -364,7 +377,8 @@ std::vector<Option> make_options(bool central) {
        choice("precision", &CudaOptions::precision, {"tf32", "fp32"}, "A GPU's matrix products"),
        choice("conv", &CudaOptions::conv_path, {"auto", "handwritten", "cudnn"},
               "A GPU's convolutions and recurrent layers"),
-       count("threads", &Settings::threads, "auto", "CPU threads; results do not depend on it")});
+       count("threads", &Settings::threads, "auto", "CPU threads; results do not depend on it"),
+       checkpoint_every(central ? "epoch" : "round")});
   if (!central)
     add("Machine",
         {count("cohort-width", &Settings::cohort_width, "auto", "Clients trained in lockstep")});

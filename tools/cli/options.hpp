@@ -27,6 +27,8 @@ struct Config {
   nn::ModelOptions model_options;  ///< Without what the data decides.
   std::string init;
   federated::Settings settings;  ///< Without initial weights: `init` names their file.
+  static constexpr Index never = -1;
+  Index checkpoint_every = 0;  ///< In rounds; 0 for as often as is cheap.
   std::string device = "auto";
   CudaOptions cuda;
 };

@@ -16,8 +16,11 @@ inline constexpr std::size_t max_runs = 1000;
 struct Plan {
   std::vector<Config> runs;   ///< Checked as far as is possible without their data.
   std::filesystem::path out;  ///< Empty if none was asked for.
+  bool resume = false;        ///< Whether to go on with what `out` holds.
 
   bool central() const { return runs.front().central; }
+  /// The option that says how long it trains.
+  const char* length_name() const { return central() ? "epochs" : "rounds"; }
   /// The one that carries it out.
   const char* command() const {
     return central() ? "train" : (runs.size() > 1 ? "compare" : "run");

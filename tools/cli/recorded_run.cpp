@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/tools/cli/client_results.hpp>
 #include <fedengine/tools/cli/console.hpp>
@@ -13,7 +14,20 @@
 namespace fedengine::cli {
 namespace {
 
-// What was left to the data or the optimiser is recorded as it turned out.
+// A guess for the first round. Later ones go by the round before.
+double samples_in_a_round(const federated::Federation& federation) {
+  const datasets::Partition& partition = federation.task().partition;
+  return static_cast<double>(partition.samples.size()) / static_cast<double>(partition.clients()) *
+         static_cast<double>(federation.clients_per_round() * federation.settings().epochs);
+}
+
+Plan in_folder(Plan plan, const Folder& folder) {
+  plan.out = folder.path();
+  return plan;
+}
+
+}  // namespace
+
 Plan settled(Plan plan, const federated::Federation& federation) {
   plan.runs.front().clients = federation.task().partition.clients();
   federated::Settings& settings = plan.runs.front().settings;
@@ -24,15 +38,6 @@ Plan settled(Plan plan, const federated::Federation& federation) {
   return plan;
 }
 
-// A guess for the first round. Later ones go by the round before.
-double samples_in_a_round(const federated::Federation& federation) {
-  const datasets::Partition& partition = federation.task().partition;
-  return static_cast<double>(partition.samples.size()) / static_cast<double>(partition.clients()) *
-         static_cast<double>(federation.clients_per_round() * federation.settings().epochs);
-}
-
-}  // namespace
-
 void record_stop(report::RunResult& result, const std::string& stopped, const std::string& cause) {
   const auto held = hold_interrupts();
   result.stopped = stopped;
@@ -41,78 +46,131 @@ void record_stop(report::RunResult& result, const std::string& stopped, const st
   print_notice(fmt::format("fedengine: {} {}: {}", result.label(), stopped, cause));
 }
 
-RecordedRun::RecordedRun(Plan plan, federated::Experiment& experiment, report::RunResult& result)
+RecordedRun::RecordedRun(const Plan& plan, federated::Experiment& experiment,
+                         report::RunResult& result)
     : experiment_(experiment),
       result_(result),
-      plan_(settled(std::move(plan), experiment.federation())),
-      folder_(claim_folder(plan_)),
-      page_(describe(plan_, folder_)),
-      metrics_(folder_ / metrics_name,
-               {experiment.is_personalized(), experiment.federation().settings().is_private(),
-                !plan_.central()}),
-      on_interrupt_([this] {
-        finish("interrupted");
-        print_notice(fmt::format("The finished rounds are in {}", folder_.string()));
-      }) {
+      plan_(settled(plan, experiment.federation())),
+      folder_(plan_),
+      checkpoints_(in_folder(plan_, folder_), experiment),
+      resumed_(plan.resume ? checkpoints_.restore() : ""),
+      page_(describe(plan_, folder())) {
+  const char* const length = plan_.length_name();
+  if (experiment.done() && !folder_.saved().empty() &&
+      folder_.saved().at(length) != texts_of(plan_).at(length)) {
+    throw InputError(fmt::format("cannot resume: the run has since been extended to {} {}",
+                                 folder_.saved().at(length), length));
+  }
   const auto held = hold_interrupts();
+  result_.rounds = experiment.history();
   result_.target = plan_.runs.front().target_accuracy;
   result_.notes = scoring_notes(experiment);
 }
 
 void RecordedRun::play(const std::string& title) {
-  const Index rounds = experiment_.federation().settings().rounds;
-  double expected_samples = samples_in_a_round(experiment_.federation());
+  // The last checkpoint is written after everything else, so a finished run lacks nothing.
+  if (experiment_.done()) return record_stop(result_, "", "");
+  folder_.begin();
+  const OnInterrupt on_interrupt([this] {
+    stop("interrupted");
+    print_notice(fmt::format("The finished rounds are in {}; add --resume to go on{}",
+                             folder().string(), plan_.out.empty() ? ", with that as --out" : ""));
+  });
+  try {
+    play_rounds(title);
+    const auto held = hold_interrupts();
+    record_stop(result_, "", "");
+    save_model();
+    save_clients();
+    save_report();
+    if (checkpoints_.wanted()) checkpoints_.save([] {});
+    ended_ = true;
+  } catch (const federated::Diverged& error) {
+    stop("diverged", error.what());
+  } catch (const std::exception& error) {
+    stop("failed", error.what());
+  }
+  allow_interrupts();
+}
+
+void RecordedRun::play_rounds(const std::string& title) {
+  const federated::Federation& federation = experiment_.federation();
+  // These would be of an earlier end.
+  for (const std::string_view name : {clients_name, personal_name}) remove(folder() / name);
+  MetricsFile file(folder() / metrics_name, {experiment_.is_personalized(),
+                                             federation.settings().is_private(), !plan_.central()});
+  for (const federated::RoundMetrics& metrics : experiment_.history()) file.append(metrics);
+
+  const Index first = std::ssize(experiment_.history());
+  const Index rounds = federation.settings().rounds;
+  double expected_samples = samples_in_a_round(federation);
   std::string score;
   StatusLine status;
   const auto show = [&](Index round, double part) {
     if (round == 0 && part < 1) return status.show(title + "pretraining", 0, "");
-    const double done = static_cast<double>(round - 1) + part;
+    const Index before = std::max<Index>(first - 1, 0);
+    const double done = static_cast<double>(round - 1 - before) + part;
     status.show(fmt::format("{}{} {}/{}", title, result_.period(), round, rounds),
-                rounds > 0 ? done / static_cast<double>(rounds) : 1, score);
+                rounds > 0 ? done / static_cast<double>(rounds - before) : 1, score);
   };
 
-  try {
-    for (Index round = 0; !experiment_.done(); ++round) {
-      const federated::RoundMetrics metrics = experiment_.next([&](Index samples) {
-        show(round, std::min(static_cast<double>(samples) / expected_samples, 0.99));
-      });
-      const auto held = hold_interrupts();
-      if (metrics.test_loss) {
-        scored_model_ = model_file(experiment_);
-        score = metrics.test_accuracy ? "accuracy " + report::format_percent(*metrics.test_accuracy)
-                                      : fmt::format("loss {:.4g}", *metrics.test_loss);
-      }
-      result_.rounds.push_back(metrics);
-      metrics_.append(metrics);
-      if (round > 0 && metrics.samples > 0) expected_samples = static_cast<double>(metrics.samples);
-      show(round, 1);
+  for (Index round = first; !experiment_.done(); ++round) {
+    const federated::RoundMetrics metrics = experiment_.next([&](Index samples) {
+      show(round, std::min(static_cast<double>(samples) / expected_samples, 0.99));
+    });
+    record(metrics, file);
+    if (metrics.test_loss) {
+      score = metrics.test_accuracy ? "accuracy " + report::format_percent(*metrics.test_accuracy)
+                                    : fmt::format("loss {:.4g}", *metrics.test_loss);
     }
-    save_clients();
-  } catch (const federated::Diverged& error) {
-    finish("diverged", error.what());
-  } catch (const std::exception& error) {
-    finish("failed", error.what());
+    if (round > 0 && metrics.samples > 0) expected_samples = static_cast<double>(metrics.samples);
+    show(round, 1);
   }
-  finish();
 }
 
-// Only after the last round, since part-way through one the clients' state is of neither.
+// Part-way through a round the state is of neither it nor the last, so it can be saved only here.
+// An interrupt therefore waits for the round's end if earlier ones are unsaved. That wait is short,
+// because a long round is always worth a checkpoint.
+void RecordedRun::record(const federated::RoundMetrics& metrics, MetricsFile& file) {
+  const auto held = hold_interrupts();
+  if (metrics.test_loss) scored_model_ = model_file(experiment_);
+  result_.rounds.push_back(metrics);
+  file.append(metrics);
+  if (!checkpoints_.wanted()) return;
+  if (!experiment_.done() && (checkpoints_.due() || interrupt_is_waiting())) {
+    checkpoints_.save([this] { save_model(); });
+    allow_interrupts();
+  } else if (metrics.round > 0) {
+    postpone_interrupts();
+  }
+}
+
+void RecordedRun::save_model() {
+  if (!scored_model_.tensors.empty()) save_safetensors(folder() / model_name, scored_model_);
+  scored_model_ = {};
+}
+
 void RecordedRun::save_clients() const {
   if (plan_.central()) return;
-  const auto held = hold_interrupts();
-  if (experiment_.federation().classifies())
-    write_file_atomically(folder_ / clients_name, clients_csv(experiment_));
-  if (const TensorFile own = personal_file(experiment_); !own.tensors.empty())
-    save_safetensors(folder_ / personal_name, own);
+  if (experiment_.federation().classifies()) {
+    write_file_atomically(folder() / clients_name, clients_csv(experiment_));
+  }
+  if (const TensorFile own = personal_file(experiment_); !own.tensors.empty()) {
+    save_safetensors(folder() / personal_name, own);
+  }
 }
 
-void RecordedRun::finish(const std::string& stopped, const std::string& cause) {
-  const auto held = hold_interrupts();
-  if (std::exchange(finished_, true)) return;
-  record_stop(result_, stopped, cause);
-  if (!scored_model_.tensors.empty()) save_safetensors(folder_ / model_name, scored_model_);
+void RecordedRun::save_report() {
   page_.runs = {result_};
-  write_file_atomically(folder_ / report_name, report::to_html(page_));
+  write_file_atomically(folder() / report_name, report::to_html(page_));
+}
+
+void RecordedRun::stop(const std::string& stopped, const std::string& cause) {
+  const auto held = hold_interrupts();
+  if (std::exchange(ended_, true)) return;
+  record_stop(result_, stopped, cause);
+  save_model();
+  save_report();
 }
 
 }  // namespace fedengine::cli

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include <fedengine/engine/safetensors.hpp>
 #include <fedengine/federated/experiment.hpp>
+#include <fedengine/tools/cli/checkpoints.hpp>
 #include <fedengine/tools/cli/folder.hpp>
 #include <fedengine/tools/cli/interrupt.hpp>
 #include <fedengine/tools/cli/plan.hpp>
@@ -15,33 +17,43 @@ namespace fedengine::cli {
 /// Sets how the run ended, and prints the cause if there is one.
 void record_stop(report::RunResult& result, const std::string& stopped, const std::string& cause);
 
+/// The plan of one run, with what was left to the data or the optimiser as it turned out.
+Plan settled(Plan plan, const federated::Federation& federation);
+
 /// An experiment and the folder that records it. However the run ends, the folder keeps the
-/// finished rounds' metrics, the model that was scored last, and a report.
+/// finished rounds' metrics, the model that was scored last, a report, and a checkpoint.
 class RecordedRun {
  public:
-  /// Claims the folder of `plan`, which has one run. `result` is kept up to date, and changes only
-  /// while interrupts are held.
-  RecordedRun(Plan plan, federated::Experiment& experiment, report::RunResult& result);
+  /// Claims the folder of `plan`, which has one run, and takes up its checkpoint if the plan says
+  /// so. `result` is kept up to date, and changes only while interrupts are held.
+  RecordedRun(const Plan& plan, federated::Experiment& experiment, report::RunResult& result);
 
-  const std::filesystem::path& folder() const { return folder_; }
+  const std::filesystem::path& folder() const { return folder_.path(); }
+  /// A line about the checkpoint that it goes on from, if any.
+  const std::string& resumed() const { return resumed_; }
 
-  /// Plays every round, with `title` on the status line. If a round fails, the result says so.
+  /// Plays the rounds that are left, with `title` on the status line. If one fails, the result says
+  /// so.
   void play(const std::string& title);
-  /// Writes the model and the report, once. `stopped` and `cause` are the result's.
-  void finish(const std::string& stopped = "", const std::string& cause = "");
 
  private:
+  void play_rounds(const std::string& title);
+  void record(const federated::RoundMetrics& metrics, MetricsFile& file);
+  void save_model();
   void save_clients() const;
+  void save_report();
+  /// Writes the model and the report of a run that did not reach its end.
+  void stop(const std::string& stopped, const std::string& cause = "");
 
   federated::Experiment& experiment_;
   report::RunResult& result_;
   Plan plan_;
-  std::filesystem::path folder_;
+  Folder folder_;
+  Checkpoints checkpoints_;
+  std::string resumed_;
   report::Page page_;
-  MetricsFile metrics_;
-  TensorFile scored_model_;
-  bool finished_ = false;
-  OnInterrupt on_interrupt_;
+  TensorFile scored_model_;  // Empty once it is in the folder.
+  bool ended_ = false;
 };
 
 }  // namespace fedengine::cli

@@ -63,13 +63,14 @@ std::string folder_name(std::size_t number, std::size_t count, const std::string
 }  // namespace
 
 int run(const Plan& plan) {
-  refuse_if_used(plan.out);
+  refuse_if_used(plan);
   Setup setup;
   const auto experiment = setup.experiment(plan.runs.front());
   note_unread_options(plan, setup);
 
   RunResult result{.identity = identities(plan).front(), .central = plan.central()};
   RecordedRun recorded(plan, *experiment, result);
+  if (!recorded.resumed().empty()) setup.note(recorded.resumed());
   setup.say();
   recorded.play("");
   print_summary({result}, recorded.folder());
@@ -79,19 +80,27 @@ int run(const Plan& plan) {
 int compare(const Plan& plan) {
   const std::size_t count = plan.runs.size();
   const auto all_identities = identities(plan);
-  refuse_if_used(plan.out);
+  refuse_if_used(plan);
 
   // A mistake in the last run must not come to light after a night of the others.
   Setup setup;
   std::vector<std::string> names;
   for (std::size_t i = 0; i < count; ++i) {
     names.push_back(folder_name(i + 1, count, RunResult{all_identities[i]}.label()));
-    if (!plan.out.empty()) refuse_if_used(plan.out / names.back());
-    setup.experiment(plan.runs[i]);
+    const Plan own{
+        {plan.runs[i]}, plan.out.empty() ? fs::path() : plan.out / names.back(), plan.resume};
+    refuse_if_used(own);
+    const auto experiment = setup.experiment(plan.runs[i]);
+    if (!plan.resume) continue;
+    const std::string resumed =
+        Checkpoints(settled(own, experiment->federation()), *experiment).restore();
+    if (!resumed.empty()) setup.note(resumed);
   }
   note_unread_options(plan, setup);
 
-  const fs::path folder = claim_folder(plan);
+  Folder claimed(plan);
+  claimed.begin();
+  const fs::path& folder = claimed.path();
   setup.say();
   report::Page page = describe(plan, folder);
   const auto write_report = [&] {
@@ -110,7 +119,7 @@ int compare(const Plan& plan) {
     held.unlock();
     try {
       const auto experiment = setup.experiment(plan.runs[i]);
-      RecordedRun recorded({{plan.runs[i]}, folder / names[i]}, *experiment, result);
+      RecordedRun recorded({{plan.runs[i]}, folder / names[i], plan.resume}, *experiment, result);
       recorded.play(fmt::format("{}/{} {}: ", i + 1, count, result.label()));
     } catch (const std::exception& error) {
       // Its files have changed since they were checked, or its folder cannot be written.

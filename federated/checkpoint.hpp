@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+
+#include <fedengine/engine/safetensors.hpp>
+#include <fedengine/federated/federation.hpp>
+
+// A file for Experiment::state(). Unlike safetensors it is checksummed, and is written a tensor at
+// a time with no header to outgrow, since clients' state can be most of the memory.
+// docs/checkpoints.md has the format.
+namespace fedengine::federated {
+
+/// The file appears whole or not at all, and the one that it replaces moves to any `backup`.
+void save_checkpoint(const std::filesystem::path& path, const TensorFile& contents,
+                     const std::filesystem::path& backup = {});
+
+/// Reads it onto the host. Throws InputError, naming the file and the cause, if it is missing,
+/// damaged, or of a later version.
+TensorFile load_checkpoint(const std::filesystem::path& path);
+
+/// Checksums of what a state makes sense only with, under the names "data", "split", "model" and
+/// "initial weights".
+std::map<std::string, std::string> fingerprints(const Federation& federation, const Layout& layout);
+
+}  // namespace fedengine::federated

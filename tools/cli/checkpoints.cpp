@@ -1,0 +1,100 @@
+#include <fmt/format.h>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/federated/checkpoint.hpp>
+#include <fedengine/tools/cli/checkpoints.hpp>
+#include <fedengine/tools/cli/folder.hpp>
+
+namespace fedengine::cli {
+namespace {
+
+// Saving then takes about 3% of the time, which leaves room for a state that grows, and for the
+// end.
+constexpr double work_per_cost = 30;
+
+// Until one has been timed.
+double guess_seconds(const federated::Experiment& experiment) {
+  constexpr double floats_a_second = 50e6;
+  return 0.01 + static_cast<double>(experiment.model().layout.size()) / floats_a_second;
+}
+
+}  // namespace
+
+Checkpoints::Checkpoints(Plan plan, federated::Experiment& experiment)
+    : plan_(std::move(plan)),
+      experiment_(experiment),
+      first_layout_(experiment.model().layout),
+      cost_(guess_seconds(experiment)) {}
+
+const SettingTexts& Checkpoints::fingerprints() {
+  if (fingerprints_.empty())
+    fingerprints_ = federated::fingerprints(experiment_.federation(), first_layout_);
+  return fingerprints_;
+}
+
+std::string Checkpoints::restore() {
+  std::string damage;
+  for (const std::string_view name : {checkpoint_name, backup_name}) {
+    if (!exists(plan_.out / name)) continue;
+    TensorFile saved;
+    try {
+      saved = federated::load_checkpoint(plan_.out / name);
+    } catch (const InputError& error) {
+      damage += fmt::format("{}; ", error.what());
+      latest_is_damaged_ = true;
+      continue;
+    }
+    check(saved);
+    experiment_.restore(saved.tensors);
+    last_ = Clock::now();
+    const Index round = experiment_.history().back().round;
+    if (experiment_.done() && damage.empty())
+      return fmt::format("{} is already finished", plan_.out.string());
+    return fmt::format("{}{} {} after {} {}", damage, damage.empty() ? "Resuming" : "resuming",
+                       plan_.out.string(), plan_.central() ? "epoch" : "round", round);
+  }
+  if (!damage.empty())
+    throw InputError(damage + "without any checkpoint, --resume would start from the beginning");
+  return "";
+}
+
+void Checkpoints::check(const TensorFile& saved) {
+  check_same_settings(saved.metadata, plan_, plan_.out);
+  for (const auto& [name, value] : fingerprints()) {
+    const auto before = saved.metadata.find("checksum of " + name);
+    if (before != saved.metadata.end() && before->second == value) continue;
+    throw InputError(fmt::format("cannot resume: the {} {} changed since {} was saved", name,
+                                 name.ends_with('s') ? "have" : "has", plan_.out.string()));
+  }
+  // The last round is scored, which cannot be done to one that is past.
+  const char* const length = plan_.length_name();
+  const Index played = saved.tensors.at("metrics/round").numel() - 1;
+  const Index wanted = plan_.runs.front().settings.rounds;
+  if (wanted <= played && saved.metadata.at(length) != fmt::to_string(wanted)) {
+    throw InputError(fmt::format("cannot resume: {} is {}, but the run has already done {}", length,
+                                 wanted, played));
+  }
+}
+
+bool Checkpoints::due() const {
+  const Index every = plan_.runs.front().checkpoint_every;
+  if (every > 0) return experiment_.history().back().round % every == 0;
+  return wanted() && Clock::now() - last_ >= work_per_cost * cost_;
+}
+
+void Checkpoints::save(const std::function<void()>& first) {
+  TensorFile file{.metadata = texts_of(plan_)};
+  for (const auto& [name, value] : fingerprints()) file.metadata["checksum of " + name] = value;
+
+  const Clock::time_point start = Clock::now();
+  first();
+  file.tensors = experiment_.state();
+  federated::save_checkpoint(
+      plan_.out / checkpoint_name, file,
+      latest_is_damaged_ ? std::filesystem::path() : plan_.out / backup_name);
+  latest_is_damaged_ = false;
+  last_ = Clock::now();
+  cost_ = last_ - start;
+}
+
+}  // namespace fedengine::cli
