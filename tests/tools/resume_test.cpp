@@ -1,6 +1,7 @@
 // Runs that are killed, interrupted, out of disk or damaged, and then resumed.
 
 #include <fmt/format.h>
+#include <sys/wait.h>
 
 #include <chrono>
 #include <csignal>
@@ -52,7 +53,7 @@ TEST_CASE("under every algorithm, a run that is killed at random ends as one lef
       std::this_thread::sleep_for(
           std::chrono::microseconds(random.below(lines > 0 ? 3000 : 30'000)));
       kill(process, SIGKILL);
-      box.wait(process);
+      waitpid(process, nullptr, 0);  // It may not have lived to open its output.
     }
     succeed(box, resume);
     check_same_run(box, "whole", "cut");
