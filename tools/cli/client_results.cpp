@@ -13,6 +13,10 @@ std::vector<std::string> scoring_notes(federated::Experiment& experiment) {
       fmt::format("{} is the {}model's on {}.", federation.classifies() ? "Accuracy" : "Loss",
                   central ? "" : "global ",
                   own_tests ? "the clients' own test samples, pooled" : "the data set's test set")};
+  if (const std::string global = experiment.algorithm().global_model(); !global.empty()) {
+    notes.push_back(
+        fmt::format("Under {}, the global model {}.", federation.settings().algorithm, global));
+  }
   if (!federation.classifies()) return notes;
   notes.push_back(fmt::format("The best {} is chosen on the same samples, so it flatters.",
                               central ? "epoch" : "round"));
@@ -23,10 +27,6 @@ std::vector<std::string> scoring_notes(federated::Experiment& experiment) {
       "Personal accuracy is each client's own model's on its own test samples, pooled.");
   notes.emplace_back(
       "Where clients have their own models, the target and the spread are by those.");
-  if (const std::string global = experiment.algorithm().global_model(); !global.empty()) {
-    notes.push_back(
-        fmt::format("Under {}, the global model {}.", federation.settings().algorithm, global));
-  }
   return notes;
 }
 
