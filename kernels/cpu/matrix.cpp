@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "fedengine/kernels/cpu/matrix.cpp"
 #include <hwy/foreach_target.h>
 
-#include <fedengine/kernels/cpu/matrix-inl.hpp>
+#include <fedengine/kernels/cpu/tile-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
@@ -17,33 +17,6 @@ constexpr Index strip = max_vectors * lanes;
 constexpr Index max_depth = 128;
 
 constexpr int max_rows(int vectors) { return std::min(max_sums / vectors, 12); }
-
-// Rows x Vectors of c are summed in registers. `p.b` has whole vectors.
-template <int Rows, int Vectors>
-HWY_NOINLINE void multiply_tile(const Product& p, const float* a, float* c) {
-  Vector sums[Rows][Vectors];
-  FEDENGINE_UNROLL for (auto& row : sums) { FEDENGINE_UNROLL for (Vector& sum : row) sum = zero(); }
-  const float* b = p.b;
-  for (Index k = p.depth; k > 0; --k, a += p.a_step, b += p.b_row) {
-    Vector right[Vectors];
-    FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) right[j] = load(b + j * lanes);
-    FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector left = splat(a[i * p.a_row]);
-      FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
-        sums[i][j] = hn::MulAdd(left, right[j], sums[i][j]);
-      }
-    }
-  }
-  const Vector scale = splat(p.scale);
-  const Index last = p.columns - (Vectors - 1) * lanes;
-  const Index c_row = p.c_row;
-  const bool accumulate = p.accumulate;
-  FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
-    FEDENGINE_UNROLL for (int j = 0; j < Vectors; ++j) {
-      put(sums[i][j], scale, accumulate, c + i * c_row + j * lanes, j + 1 < Vectors ? lanes : last);
-    }
-  }
-}
 
 void multiply_strip(Product p) {
   // A copy gives b whole vectors, and keeps rows that lie far apart from evicting each other.
@@ -59,9 +32,8 @@ void multiply_strip(Product p) {
     constexpr int width = decltype(vectors)::value;
     for (Index i = 0, rows = 0; i < p.rows; i += rows) {
       rows = next_piece(p.rows - i, max_rows(width));
-      with_constant<max_rows(width)>(rows, [&](auto height) HWY_ATTR {
-        multiply_tile<decltype(height)::value, width>(p, p.a + i * p.a_row, p.c + i * p.c_row);
-      });
+      with_constant<max_rows(width)>(
+          rows, [&](auto height) HWY_ATTR { multiply_tile<decltype(height)::value, width>(p, i); });
     }
   });
 }

@@ -8,7 +8,7 @@
 #define FEDENGINE_CPU_PANELS_INL
 #endif
 
-#include <fedengine/kernels/cpu/matrix-inl.hpp>
+#include <fedengine/kernels/cpu/tile-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
@@ -51,7 +51,20 @@ class Panels {
 
   /// The same with only `depth` of this matrix's rows, from number `first` on.
   void multiply_rows(const Rows& r, Index first, Index depth) const {
-    const auto from = [&](Index column) { return &data_[column * depth_ + first * strip]; };
+    const auto part = [&](Index column, Index columns) {
+      return Product{r.count,
+                     columns,
+                     depth,
+                     r.a,
+                     r.a_row,
+                     r.a_step,
+                     &data_[column * depth_ + first * strip],
+                     strip,
+                     r.c + column,
+                     r.c_row,
+                     r.scale,
+                     r.accumulate};
+    };
     const Index whole = columns_ / strip * strip;
     Index j = 0;
     // A few rows take several strips at once, or they would wait on the latency of their sums.
@@ -59,58 +72,28 @@ class Panels {
       with_constant<3>(r.count, [&](auto rows) HWY_ATTR {
         constexpr int strips = rows() == 1 ? 4 : 2;
         for (; j + strips * strip <= whole; j += strips * strip)
-          tile<rows(), strips>(r, from(j), depth, 0, j);
+          multiply_tile<rows(), strips * vectors, strips>(part(j, strips * strip), 0,
+                                                          depth_ * strip);
       });
     }
     const Index pieces = ceil_div(r.count, max_rows);
     const Index height = r.count / pieces;
     const Index taller = r.count % pieces * (height + 1);
     for (; j < whole; j += strip) {
+      const Product product = part(j, strip);
       for (Index i = 0, rows = 0; i < r.count; i += rows) {
         rows = i < taller ? height + 1 : height;
         with_constant<max_rows>(rows,
-                                [&](auto n) HWY_ATTR { tile<n(), 1>(r, from(j), depth, i, j); });
+                                [&](auto n) HWY_ATTR { multiply_tile<n(), vectors>(product, i); });
       }
     }
-    if (j == columns_) return;
-    multiply({r.count, columns_ - j, depth, r.a, r.a_row, r.a_step, from(j), strip, r.c + j,
-              r.c_row, r.scale, r.accumulate});
+    if (j < columns_) multiply(part(j, columns_ - j));
   }
 
  private:
   static constexpr int max_rows = 6;
   static constexpr int vectors = max_sums / max_rows;
   static constexpr Index strip = vectors * lanes;
-
-  template <int Height, int Strips>
-  HWY_NOINLINE void tile(const Rows& r, const float* b, Index depth, Index first_row,
-                         Index first_column) const {
-    constexpr int width = Strips * vectors;
-    Vector sums[Height][width];
-    FEDENGINE_UNROLL for (auto& row : sums) {
-      FEDENGINE_UNROLL for (Vector& sum : row) sum = zero();
-    }
-    const float* a = r.a + first_row * r.a_row;
-    for (Index k = depth; k > 0; --k, a += r.a_step, b += strip) {
-      const auto right = [&](int j) HWY_ATTR {
-        return load(b + j / vectors * depth_ * strip + j % vectors * lanes);
-      };
-      // Whichever side is shorter stays in registers.
-      FEDENGINE_UNROLL for (int n = 0; n < Height * width; ++n) {
-        const int i = Height < width ? n % Height : n / width;
-        const int j = Height < width ? n / Height : n % width;
-        sums[i][j] = hn::MulAdd(splat(a[i * r.a_row]), right(j), sums[i][j]);
-      }
-    }
-    const Vector scale = splat(r.scale);
-    const bool accumulate = r.accumulate;
-    const Index c_row = r.c_row;
-    float* c = r.c + first_row * c_row + first_column;
-    FEDENGINE_UNROLL for (int i = 0; i < Height; ++i) {
-      FEDENGINE_UNROLL for (int j = 0; j < width; ++j)
-          put(sums[i][j], scale, accumulate, c + i * c_row + j * lanes, lanes);
-    }
-  }
 
   Index depth_, columns_;
   Scratch<> data_;
