@@ -4,22 +4,10 @@
 #include <utility>
 
 #include <fedengine/engine/error.hpp>
-#include <fedengine/kernels/cpu_backend.hpp>
 #include <fedengine/optim/nbn_algebra.hpp>
 
 namespace fedengine::optim {
 namespace {
-
-// A tile of Q this wide repays the packing of its two factors.
-constexpr Index longest_run = 240;
-
-void add_weight(std::vector<WeightRun>& runs, Index weight) {
-  if (runs.empty() || runs.back().first + runs.back().size != weight ||
-      runs.back().size == longest_run) {
-    runs.push_back({weight, 0});
-  }
-  ++runs.back().size;
-}
 
 Ancestry ancestry_of(Index output, const NbnProblem& problem) {
   const Topology& topology = problem.topology;
@@ -33,9 +21,7 @@ Ancestry ancestry_of(Index output, const NbnProblem& problem) {
   }
   for (Index j = 0; j < std::ssize(topology.neurons); ++j) {
     if (!feeds[topology.inputs + j]) continue;
-    for (Index w = problem.first_weight[j]; w < problem.first_weight[j + 1]; ++w) {
-      add_weight(ancestry.runs, w);
-    }
+    add_weights(ancestry.runs, problem.first_weight[j], problem.first_weight[j + 1]);
   }
   return ancestry;
 }
@@ -51,15 +37,6 @@ NbnProblem make_problem(Topology topology, Patterns patterns) {
     problem.ancestries.push_back(ancestry_of(output, problem));
   }
   return problem;
-}
-
-std::unique_ptr<NbnAlgebra> make_algebra(NbnProblem problem, [[maybe_unused]] bool portable) {
-#ifdef FEDENGINE_NBN_WIDE_SET
-  if (!portable && std::ranges::count(kernels::instruction_sets(), FEDENGINE_NBN_WIDE_SET) > 0) {
-    return wide_build::make_algebra(std::move(problem));
-  }
-#endif
-  return portable_build::make_algebra(std::move(problem));
 }
 
 }  // namespace
@@ -83,11 +60,8 @@ Patterns patterns_in(const Topology& topology, std::vector<double> inputs,
           }};
 }
 
-NbnAlgebra::NbnAlgebra(NbnProblem&& problem) : problem_(std::move(problem)) {}
-NbnAlgebra::~NbnAlgebra() = default;
-
-Nbn::Nbn(Topology topology, Patterns patterns, bool portable)
-    : algebra_(make_algebra(make_problem(std::move(topology), std::move(patterns)), portable)) {}
+Nbn::Nbn(Topology topology, Patterns patterns)
+    : algebra_(make_algebra(make_problem(std::move(topology), std::move(patterns)))) {}
 Nbn::Nbn(Nbn&&) noexcept = default;
 Nbn& Nbn::operator=(Nbn&&) noexcept = default;
 Nbn::~Nbn() = default;

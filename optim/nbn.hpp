@@ -63,8 +63,7 @@ class NbnAlgebra;
 /// threads that are idle, whose number does not change the results.
 class Nbn {
  public:
-  /// `portable` does without the vector instructions that only some machines have.
-  Nbn(Topology topology, Patterns patterns, bool portable = false);
+  Nbn(Topology topology, Patterns patterns);
   Nbn(Nbn&&) noexcept;
   Nbn& operator=(Nbn&&) noexcept;
   ~Nbn();

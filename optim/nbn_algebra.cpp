@@ -1,23 +1,68 @@
 // NBN's arithmetic, on a block of patterns at a time. Each y_j, delta_j and r[w] of the formulas is
 // a column with a row for each pattern.
 //
-// Eigen chooses its vector instructions as it is compiled, so this file may be compiled twice (see
-// CMakeLists.txt). It must instantiate nothing sizeable outside Eigen, or the linker might give the
-// wider copy to the whole program. Eigen's results can depend on alignment, so all that it computes
-// with is in its own matrices.
+// Eigen is built for the instructions that every machine has, so the products that take nearly all
+// of a large network's time go to a kernel. Eigen's results can depend on alignment, so all that it
+// computes with is in its own matrices.
 
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 
+#include <fedengine/engine/device.hpp>
+#include <fedengine/kernels/cpu/dot_products.hpp>
 #include <fedengine/kernels/cpu/parallel.hpp>
 #include <fedengine/optim/nbn_algebra.hpp>
 
-namespace fedengine::optim::FEDENGINE_NBN_BUILD {
+namespace fedengine::optim {
 namespace {
 
 using Matrix = Eigen::MatrixXd;
 using Vector = Eigen::VectorXd;
 using RowMajor = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+// sum += scale * factor^T factor, over the factor's first `depth` rows and the columns in `runs`.
+// Only the lower triangle is kept up. It has a tile for each pair of runs, and one thread adds to
+// the whole of a tile.
+void add_squared(Matrix& sum, double scale, const Matrix& factor, Index depth,
+                 const std::vector<WeightRun>& runs) {
+  const Index tiles = std::ssize(runs) * (std::ssize(runs) + 1) / 2;
+  const Index work = tiles * runs.front().size * runs.front().size * depth / 8;
+  kernels::cpu::parallel_ranges(tiles, work, [&](Index begin, Index end) {
+    for (Index tile = begin; tile < end; ++tile) {
+      Index row = 0;
+      Index place = tile;
+      while (place > row) place -= ++row;
+      const WeightRun down = runs[row];
+      const WeightRun across = runs[place];
+      // Eigen's columns are the kernel's rows.
+      Device::cpu().run(kernels::AddDotProducts{
+          across.size, down.size, depth, &factor(0, across.first), &factor(0, down.first),
+          factor.rows(), &sum(down.first, across.first), sum.rows(), scale, row == place});
+    }
+  });
+}
+
+// Replaces the lower triangle with its Cholesky factor, a panel of columns at a time. Returns false
+// if the matrix is not positive definite.
+bool factorise(Matrix& matrix) {
+  constexpr Index width = 48;
+  const Index size = matrix.rows();
+  Matrix panel(width, size);  // Transposed.
+  for (Index first = 0;; first += width) {
+    const Index end = std::min(first + width, size);
+    Eigen::Ref<Matrix> corner = matrix.block(first, first, end - first, end - first);
+    const Eigen::LLT<Eigen::Ref<Matrix>> cholesky(corner);
+    if (cholesky.info() != Eigen::Success) return false;
+    if (end == size) return true;
+
+    auto below = matrix.block(end, first, size - end, width);
+    cholesky.matrixU().solveInPlace<Eigen::OnTheRight>(below);
+    panel.rightCols(size - end) = below.transpose();
+    std::vector<WeightRun> rest;
+    add_weights(rest, end, size);
+    add_squared(matrix, -1, panel, width, rest);
+  }
+}
 
 class Algebra final : public NbnAlgebra {
  public:
@@ -37,8 +82,10 @@ class Algebra final : public NbnAlgebra {
     g_.setZero(weights_);
     return for_each_block(weights, [&](Index /*first*/) {
       for (Index output = 0; output < outputs_; ++output) {
-        find_jacobian_rows(weights, problem().ancestries[output].neurons);
-        add_products(output, problem().ancestries[output].runs);
+        const Ancestry& ancestry = problem().ancestries[output];
+        find_jacobian_rows(weights, ancestry.neurons);
+        add_squared(q_, 1, r_, rows_, ancestry.runs);
+        add_to_gradient(output, ancestry.runs);
       }
     });
   }
@@ -46,9 +93,9 @@ class Algebra final : public NbnAlgebra {
   bool solve(double mu, const double* weights, double* moved) override {
     factor_ = q_;
     factor_.diagonal().array() += mu;
-    const Eigen::LLT<Eigen::Ref<Matrix>> cholesky(factor_);
-    if (cholesky.info() != Eigen::Success) return false;
-    const Vector x = cholesky.solve(g_);
+    if (!factorise(factor_)) return false;
+    const auto lower = std::as_const(factor_).triangularView<Eigen::Lower>();
+    const Vector x = lower.transpose().solve(lower.solve(g_));
     for (Index i = 0; i < weights_; ++i) moved[i] = weights[i] + x[i];
     return true;
   }
@@ -116,29 +163,9 @@ class Algebra final : public NbnAlgebra {
     }
   }
 
-  // Q's lower triangle has a tile for each pair of runs, and one thread adds to the whole of a
-  // tile.
-  void add_products(Index output, const std::vector<WeightRun>& runs) {
-    const Index tiles = std::ssize(runs) * (std::ssize(runs) + 1) / 2;
-    const Index work = tiles * runs.front().size * runs.front().size * rows_ / 8;
-    kernels::cpu::parallel_ranges(tiles, work, [&](Index begin, Index end) {
-      for (Index tile = begin; tile < end; ++tile) {
-        Index row = 0;
-        Index place = tile;
-        while (place > row) place -= ++row;
-        add_tile(output, runs[row], runs[place]);
-      }
-    });
-  }
-
-  void add_tile(Index output, WeightRun down, WeightRun across) {
-    const auto left = r_.block(0, down.first, rows_, down.size).transpose();
-    auto tile = q_.block(down.first, across.first, down.size, across.size);
-    if (down.first == across.first) {
-      tile.selfadjointView<Eigen::Lower>().rankUpdate(left);
-      for (Index w = down.first; w < down.first + down.size; ++w) g_[w] += (e(output) * r(w)).sum();
-    } else {
-      tile.noalias() += left * r_.block(0, across.first, rows_, across.size);
+  void add_to_gradient(Index output, const std::vector<WeightRun>& runs) {
+    for (const auto [first, size] : runs) {
+      for (Index w = first; w < first + size; ++w) g_[w] += (e(output) * r(w)).sum();
     }
   }
 
@@ -163,8 +190,19 @@ class Algebra final : public NbnAlgebra {
 
 }  // namespace
 
-std::unique_ptr<NbnAlgebra> make_algebra(NbnProblem&& problem) {
+void add_weights(std::vector<WeightRun>& runs, Index first, Index end) {
+  constexpr Index longest = 240;  // A tile this wide repays the packing of its factors.
+  for (Index weight = first; weight < end; ++weight) {
+    if (runs.empty() || runs.back().first + runs.back().size != weight ||
+        runs.back().size == longest) {
+      runs.push_back({weight, 0});
+    }
+    ++runs.back().size;
+  }
+}
+
+std::unique_ptr<NbnAlgebra> make_algebra(NbnProblem problem) {
   return std::make_unique<Algebra>(std::move(problem));
 }
 
-}  // namespace fedengine::optim::FEDENGINE_NBN_BUILD
+}  // namespace fedengine::optim

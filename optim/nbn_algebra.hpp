@@ -1,17 +1,21 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include <fedengine/optim/nbn.hpp>
 
-// What lies between Nbn and Eigen. It is no part of the library's interface.
+// What keeps Eigen to one source file. It is no part of the library's interface.
 namespace fedengine::optim {
 
 /// Consecutive weights.
 struct WeightRun {
   Index first, size;
 };
+
+/// Appends the weights from `first` up to `end`, in runs no longer than suits a tile of Q.
+void add_weights(std::vector<WeightRun>& runs, Index first, Index end);
 
 /// What one output depends on. The rest of its rows of the Jacobian are zero.
 struct Ancestry {
@@ -30,10 +34,10 @@ struct NbnProblem {
 
 class NbnAlgebra {
  public:
-  explicit NbnAlgebra(NbnProblem&& problem);
+  explicit NbnAlgebra(NbnProblem problem) : problem_(std::move(problem)) {}
   NbnAlgebra(const NbnAlgebra&) = delete;
   NbnAlgebra& operator=(const NbnAlgebra&) = delete;
-  virtual ~NbnAlgebra();
+  virtual ~NbnAlgebra() = default;
 
   const NbnProblem& problem() const { return problem_; }
 
@@ -49,12 +53,6 @@ class NbnAlgebra {
   NbnProblem problem_;
 };
 
-// One for each time that nbn_algebra.cpp is compiled.
-namespace portable_build {
-std::unique_ptr<NbnAlgebra> make_algebra(NbnProblem&& problem);
-}  // namespace portable_build
-namespace wide_build {
-std::unique_ptr<NbnAlgebra> make_algebra(NbnProblem&& problem);
-}  // namespace wide_build
+std::unique_ptr<NbnAlgebra> make_algebra(NbnProblem problem);
 
 }  // namespace fedengine::optim

@@ -10,17 +10,17 @@
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
 
 // One for each op family, from the file of that name.
-void provide_batch(Backend&), provide_conv(Backend&), provide_elementwise(Backend&),
-    provide_embedding(Backend&), provide_fixed_point(Backend&), provide_linear(Backend&),
-    provide_loss(Backend&), provide_matmul(Backend&), provide_norm(Backend&),
-    provide_pool(Backend&), provide_random(Backend&), provide_recurrent(Backend&),
-    provide_reduce(Backend&), provide_trimmed_mean(Backend&);
+void provide_batch(Backend&), provide_conv(Backend&), provide_dot_products(Backend&),
+    provide_elementwise(Backend&), provide_embedding(Backend&), provide_fixed_point(Backend&),
+    provide_linear(Backend&), provide_loss(Backend&), provide_matmul(Backend&),
+    provide_norm(Backend&), provide_pool(Backend&), provide_random(Backend&),
+    provide_recurrent(Backend&), provide_reduce(Backend&), provide_trimmed_mean(Backend&);
 
 void provide_all(Backend& backend) {
   for (const auto provide :
-       {provide_batch, provide_conv, provide_elementwise, provide_embedding, provide_fixed_point,
-        provide_linear, provide_loss, provide_matmul, provide_norm, provide_pool, provide_random,
-        provide_recurrent, provide_reduce, provide_trimmed_mean}) {
+       {provide_batch, provide_conv, provide_dot_products, provide_elementwise, provide_embedding,
+        provide_fixed_point, provide_linear, provide_loss, provide_matmul, provide_norm,
+        provide_pool, provide_random, provide_recurrent, provide_reduce, provide_trimmed_mean}) {
     provide(backend);
   }
 }

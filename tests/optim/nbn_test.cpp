@@ -140,7 +140,6 @@ TEST_CASE("NBN's Jacobian rows match finite differences and autograd") {
 
 TEST_CASE("NBN's Q is J^T J and its g is J^T e") {
   // The first has several blocks of patterns, and the second several tiles of Q.
-  const bool portable = GENERATE(false, true);
   for (const auto& [topology, count] :
        {std::pair(tangle(5), 2 * Patterns::block + 3), std::pair(layered(3, {50}, 2), Index{5})}) {
     const Index size = topology.weights();
@@ -163,7 +162,7 @@ TEST_CASE("NBN's Q is J^T J and its g is J^T e") {
         }
       }
     }
-    Nbn nbn(topology, patterns_in(topology, inputs, targets), portable);
+    Nbn nbn(topology, patterns_in(topology, inputs, targets));
     const NormalEquations got = nbn.normal_equations(weights);
     CHECK(difference(got.q, wanted.q) < 1e-11);
     CHECK(difference(got.g, wanted.g) < 1e-11);
@@ -172,10 +171,29 @@ TEST_CASE("NBN's Q is J^T J and its g is J^T e") {
   }
 }
 
+TEST_CASE("NBN's step solves (Q + mu I) x = g") {
+  // One panel of the factorisation, one and a bit, and several of them and of the tiles.
+  for (const Topology& topology : {layered(47, {}, 1), layered(48, {}, 1), bridged(5, {40}, 3)}) {
+    Nbn nbn(topology, noise_for(topology, 70));
+    const Doubles start = draw(topology.weights(), 9, 0.3F);
+    const auto [q, g] = nbn.normal_equations(start);
+    NbnState state{start, 1};
+    nbn.step(state);
+    Doubles product(start.size());
+    for (std::size_t i = 0; i < start.size(); ++i) {
+      for (std::size_t j = 0; j < start.size(); ++j) {
+        const double damping = i == j ? 10 * state.mu : 0;
+        product[i] += (q[i * start.size() + j] + damping) * (state.weights[j] - start[j]);
+      }
+    }
+    CHECK(difference(product, g) < 1e-11);
+  }
+}
+
 TEST_CASE("NBN takes a linear neuron to least squares in one step") {
   // The line through (0, 1), (1, 3), (2, 4), (3, 8) is 2.2 x + 0.7, and misses by 1.8.
   const Topology neuron = layered(1, {}, 1);
-  Nbn nbn(neuron, patterns_in(neuron, {0, 1, 2, 3}, {1, 3, 4, 8}), GENERATE(false, true));
+  Nbn nbn(neuron, patterns_in(neuron, {0, 1, 2, 3}, {1, 3, 4, 8}));
   NbnState state{{-5, 9}, 1e-12};
   CHECK_THAT(nbn.step(state), WithinAbs(1.8, 1e-10));
   CHECK(difference(state.weights, {2.2, 0.7}) < 1e-10);
