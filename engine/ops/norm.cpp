@@ -91,8 +91,7 @@ Tensor normalise(const char* op, NormShape shape, const Tensor& x, const Tensor&
                                   w.values(), b.values(), residual.data_or_null(), running,
                                   y.data(), mean.data(), inverse_deviation.data()});
 
-  // The running statistics are not inputs: backward() does not read them, and as constants in the
-  // weights' buffer they would stop every weight from taking its step early.
+  // The running statistics are not inputs, since backward() does not read them.
   return record(op, y, {&input, &w.tensor(), &b.tensor(), &residual},
                 [=, rows_in_shape = rows](const Tensor& dy, const Inputs& inputs) {
                   const auto wanted = [&](std::size_t number) {

@@ -186,6 +186,25 @@ TEST_CASE("minimize fuses a weight's step only where that changes nothing") {
                  [](W w, X x) { return linear(linear(x, w.grouped), w.second); });
 }
 
+TEST_CASE("a frozen weight on the tape does not stop the others from stepping early") {
+  const Index clients = GENERATE(1, 3);
+  const bool peeks = GENERATE(false, true);
+  const auto train = [&](bool minimize) {
+    Weights w{wide};
+    w.parameters.move_to({}, clients);
+    w.parameters.freeze({"second"});
+    const Tensor last_client = w.parameters.values().select(0, clients - 1).narrow(0, 0, wide);
+    Sgd sgd(w.parameters, plain);
+    const Tensor x = linear(noise({6, wide}, 5).with_grad(), w.second);
+    const Tensor y = linear(linear(peeks ? x * last_client : x, w.first, w.bias), w.second);
+    take_step(sgd, mean(y * y), minimize);
+    CHECK(w.first.tensor().grad().defined() == (peeks || !minimize));
+    if (!peeks) CHECK(w.bias.tensor().grad().defined() == !minimize);
+    return w.parameters.values();
+  };
+  CHECK(difference(train(true), train(false)) < 1e-6);
+}
+
 TEST_CASE("a replayed cohort that keeps no gradients is clipped and pulled client by client") {
   const auto train = [](bool minimize) {
     const Device device = SpyBackend::make(false).device;
