@@ -7,6 +7,7 @@
 #include <fedengine/engine/safetensors.hpp>
 #include <fedengine/tests/federated/tasks.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 
 namespace fedengine::federated::testing {
 namespace {
@@ -53,13 +54,7 @@ Case parse(const std::string& line) {
   return parsed;
 }
 
-NamedTensors below(const NamedTensors& tensors, const std::string& prefix) {
-  NamedTensors found;
-  for (const auto& [name, tensor] : tensors) {
-    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = tensor;
-  }
-  return found;
-}
+using fedengine::testing::below;
 
 Task task_of(const Case& test, const NamedTensors& fixture) {
   using Kind = nn::Link::Kind;

@@ -8,6 +8,7 @@
 #include <fedengine/nn/models.hpp>
 #include <fedengine/nn/sequential.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 #include <fedengine/tests/support/spy_backend.hpp>
 #include <fedengine/tests/support/tensors.hpp>
 
@@ -29,20 +30,8 @@ std::unique_ptr<Network> build(const Architecture& architecture) {
   return architecture.build(architecture.widths);
 }
 
-void check_against_pytorch(const std::string& name, const std::function<Tensor(In)>& op) {
-  INFO(name);
-  const NamedTensors wanted = from_pytorch(name + "/");
-  std::vector<Tensor> inputs;
-  for (const auto& [key, x] : wanted) {
-    if (key.starts_with('x')) inputs.push_back(x.dtype() == DType::float32 ? x.with_grad() : x);
-  }
-  const Tensor y = op(inputs);
-  CHECK(difference(y, wanted.at("y")) < 1e-5);
-  (y * wanted.at("dy")).backward();
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!inputs[i].requires_grad()) continue;
-    CHECK(difference(inputs[i].grad(), wanted.at("dx" + std::to_string(i))) < 1e-5);
-  }
+void check_against_pytorch(const std::string& name, const OpOfInputs& op) {
+  check_op_in("layers", name, op);
 }
 
 TEST_CASE("layers and losses give PyTorch's outputs and gradients") {

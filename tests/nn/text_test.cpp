@@ -7,6 +7,7 @@
 #include <fedengine/nn/recurrent.hpp>
 #include <fedengine/optim/sgd.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 #include <fedengine/tests/support/tensors.hpp>
 
 namespace fedengine::testing {
@@ -15,14 +16,7 @@ namespace {
 using namespace nn;
 
 // The tensors below `prefix` of those that tools/oracle/text.py wrote.
-NamedTensors oracle(const std::string& prefix = "") {
-  NamedTensors found;
-  for (const auto& [name, tensor] :
-       load_safetensors(FEDENGINE_FIXTURES "/text.safetensors").tensors) {
-    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = tensor;
-  }
-  return found;
-}
+NamedTensors oracle(const std::string& prefix = "") { return fixture_tensors("text", prefix); }
 
 void check_against_pytorch(const std::string& name, Module& module,
                            const std::function<Tensor()>& output) {

@@ -8,6 +8,7 @@
 #include <fedengine/nn/rbm.hpp>
 #include <fedengine/optim/recipe.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 #include <fedengine/tests/support/tensors.hpp>
 
 namespace fedengine::testing {
@@ -20,14 +21,7 @@ using Doubles = std::vector<double>;
 const Shape sample{2, 3, 2};
 
 // The tensors below `prefix` of those that tools/oracle/autoencoders.py wrote.
-NamedTensors fixture(const std::string& prefix) {
-  NamedTensors found;
-  for (const auto& [name, tensor] :
-       load_safetensors(FEDENGINE_FIXTURES "/autoencoders.safetensors").tensors) {
-    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = tensor;
-  }
-  return found;
-}
+NamedTensors fixture(const std::string& prefix) { return fixture_tensors("autoencoders", prefix); }
 
 Tensor key(std::uint64_t value) { return Tensor::from(std::vector{value}, {1}); }
 
@@ -46,19 +40,8 @@ void randomize(Module& module) {
   }
 }
 
-void check_op(const std::string& name, const std::function<Tensor(In)>& op) {
-  INFO(name);
-  const NamedTensors wanted = fixture(name + "/");
-  std::vector<Tensor> inputs;
-  for (const auto& [part, x] : wanted) {
-    if (part.starts_with('x')) inputs.push_back(x.with_grad());
-  }
-  const Tensor y = op(inputs);
-  CHECK(difference(y, wanted.at("y")) < 1e-5);
-  (y * wanted.at("dy")).backward();
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    CHECK(difference(inputs[i].grad(), wanted.at("dx" + std::to_string(i))) < 1e-5);
-  }
+void check_op(const std::string& name, const OpOfInputs& op) {
+  check_op_in("autoencoders", name, op);
 }
 
 TEST_CASE("squashing functions and elementwise losses match PyTorch") {

@@ -9,6 +9,7 @@
 #include <fedengine/optim/recipe.hpp>
 #include <fedengine/optim/schedule.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 #include <fedengine/tests/support/spy_backend.hpp>
 #include <fedengine/tests/support/tensors.hpp>
 
@@ -16,12 +17,7 @@ namespace fedengine::testing {
 namespace {
 
 NamedTensors fixture(const std::string& prefix = "") {
-  NamedTensors found;
-  for (const auto& [name, tensor] :
-       load_safetensors(FEDENGINE_FIXTURES "/optimizers.safetensors").tensors) {
-    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = tensor;
-  }
-  return found;
+  return fixture_tensors("optimizers", prefix);
 }
 
 struct Mlp {
