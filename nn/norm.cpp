@@ -30,11 +30,23 @@ Norm::Norm(Index channels, Index groups)
 Tensor Norm::apply(const Tensor& x, const Tensor& residual, bool relu) const {
   if (groups_ > 0) return group_norm(x, groups_, weight_, bias_, {residual, relu});
   const Step* step = current_step();
+  const Index rows = current_batch_rows();
+  if (step != nullptr && rows > 0 && x.size(0) != rows) {
+    throw InputError(fmt::format(
+        "BatchNorm: wanted the batch's {} rows first, to tell padding from samples, got {}; put "
+        "any other axes after the channels",
+        rows, x.shape().str()));
+  }
   const BatchStatistics statistics{.running_mean = running_mean_,
                                    .running_variance = running_variance_,
                                    .training = training(),
                                    .rows = step != nullptr ? step->rows : Tensor()};
   return batch_norm(x, weight_, bias_, statistics, {residual, relu});
+}
+
+Index& current_batch_rows() {
+  thread_local Index rows = 0;
+  return rows;
 }
 
 GroupNorm::GroupNorm(Index groups, Index channels) : Norm(channels, groups) {

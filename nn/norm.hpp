@@ -32,11 +32,14 @@ class Norm : public Module {
 };
 
 /// PyTorch's BatchNorm1d and BatchNorm2d. In a cohort's step it ignores the rows that are padding,
-/// so its input's first axis must still be the batch's rows.
+/// so it refuses an input whose first axis is no longer the batch's rows.
 class BatchNorm final : public Norm {
  public:
   explicit BatchNorm(Index channels) : Norm(channels, 0) {}
 };
+
+/// How many rows the batch of this thread's step has, padding included; 0 if that is not known.
+Index& current_batch_rows();
 
 /// PyTorch's GroupNorm.
 class GroupNorm final : public Norm {

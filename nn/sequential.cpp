@@ -3,6 +3,7 @@
 #include <fedengine/nn/conv.hpp>
 #include <fedengine/nn/layers.hpp>
 #include <fedengine/nn/linear.hpp>
+#include <fedengine/nn/norm.hpp>
 #include <fedengine/nn/sequential.hpp>
 
 namespace fedengine::nn {
@@ -18,6 +19,9 @@ Tensor Sequential::forward(const Tensor& x) {
     const bool then_relu = layer_as<ReLU>(i + 1) != nullptr;
     if (const auto* dense = then_relu ? layer_as<Linear>(i) : nullptr) {
       y = dense->forward_then_relu(y);
+      i += 1;
+    } else if (const auto* norm = then_relu ? layer_as<Norm>(i) : nullptr) {
+      y = norm->forward_then_relu(y);
       i += 1;
     } else if (const auto* conv = then_relu ? layer_as<Conv2d>(i) : nullptr) {
       const auto* pool = layer_as<MaxPool2d>(i + 2);

@@ -8,8 +8,8 @@
 
 namespace fedengine::nn {
 
-/// Layers applied in turn. A Linear or Conv2d runs in one kernel with the ReLU, and a Conv2d also
-/// with the 2x2 MaxPool2d, that follow it.
+/// Layers applied in turn. A Linear, Norm or Conv2d runs in one kernel with the ReLU, and a Conv2d
+/// also with the 2x2 MaxPool2d, that follow it.
 class Sequential final : public Module {
  public:
   /// The layers are named "0", "1" and so on, as in PyTorch.

@@ -3,6 +3,7 @@
 
 #include <fedengine/tests/federated/norm_tasks.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/tensors.hpp>
 
 // What rounds do with BatchNorm's statistics.
 namespace fedengine::federated::testing {
@@ -58,6 +59,19 @@ TEST_CASE("weight decay never moves statistics") {
   check_statistics(settings, 0.475, 0.81);
   // The scale has no gradient, since the feature is constant, so this is the decay's doing.
   CHECK(run_all(settings, constant_clients()).weights.at("body.0.weight").item() < 0.96);
+}
+
+TEST_CASE("BatchNorm refuses a batch whose rows a module has cut up") {
+  struct Halves final : nn::Module {
+    nn::BatchNorm& norm = add_module("norm", nn::BatchNorm(3));
+    Tensor forward(const Tensor& x) override { return norm(x.reshape({-1, 3})).reshape({-1, 6}); }
+    bool is_static() const override { return true; }
+  };
+  const auto build = [](const nn::Widths&) {
+    return std::make_unique<Classifier>(nn::Sequential(Halves()), 6, 2);
+  };
+  CHECK_REFUSED(run_all(full_batches("fedavg", 1), make_task({"cut", {}, build}, {6}, 2, {4, 3})),
+                "put any other axes after the channels");
 }
 
 TEST_CASE("tiny clients and last batches of one train alike in cohorts of any width") {

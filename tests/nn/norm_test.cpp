@@ -4,11 +4,14 @@
 #include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/ops.hpp>
 #include <fedengine/kernels/threads.hpp>
+#include <fedengine/nn/layers.hpp>
 #include <fedengine/nn/norm.hpp>
 #include <fedengine/nn/pooling.hpp>
 #include <fedengine/nn/residual.hpp>
+#include <fedengine/nn/sequential.hpp>
 #include <fedengine/optim/sgd.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 #include <fedengine/tests/support/tensors.hpp>
 
 namespace fedengine::testing {
@@ -18,26 +21,14 @@ using namespace nn;
 using In = const std::vector<Tensor>&;
 
 // What tools/oracle/norm.py wrote.
-Tensor pytorch(const std::string& name) {
-  return load_safetensors(FEDENGINE_FIXTURES "/norm.safetensors").tensors.at(name);
-}
-
-void check_op(const std::string& name, int count, const std::function<Tensor(In)>& op) {
-  INFO(name);
-  std::vector<Tensor> inputs(4);
-  for (int i = 0; i < count; ++i) inputs[i] = pytorch(name + "/x" + std::to_string(i)).with_grad();
-  const Tensor y = op(inputs);
-  CHECK(difference(y, pytorch(name + "/y")) < 1e-5);
-  (y * pytorch(name + "/dy")).backward();
-  for (int i = 0; i < count; ++i) {
-    CHECK(difference(inputs[i].grad(), pytorch(name + "/dx" + std::to_string(i))) < 1e-5);
-  }
-}
+Tensor pytorch(const std::string& name) { return fixture_tensors("norm").at(name); }
+void check_op(const std::string& name, const OpOfInputs& op) { check_op_in("norm", name, op); }
 
 void check_batch_norm(const std::string& name, bool training, bool fused) {
   const BatchStatistics statistics{pytorch(name + "/mean"), pytorch(name + "/variance"), training};
-  check_op(name, fused ? 4 : 3,
-           [&](In x) { return batch_norm(x[0], x[1], x[2], statistics, {x[3], fused}); });
+  check_op(name, [&](In x) {
+    return batch_norm(x[0], x[1], x[2], statistics, {fused ? x[3] : Tensor(), fused});
+  });
   CHECK(difference(statistics.running_mean, pytorch(name + "/new_mean")) < 1e-6);
   CHECK(difference(statistics.running_variance, pytorch(name + "/new_variance")) < 1e-6);
 }
@@ -47,10 +38,10 @@ TEST_CASE("norms and average pooling give PyTorch's outputs, gradients and stati
   check_batch_norm("batch_norm_sequences", true, false);
   check_batch_norm("batch_norm_images", true, true);
   check_batch_norm("batch_norm_eval", false, true);
-  check_op("group_norm", 4, [](In x) { return group_norm(x[0], 2, x[1], x[2], {x[3], true}); });
-  check_op("group_norm_features", 3, [](In x) { return group_norm(x[0], 3, x[1], x[2]); });
-  check_op("avg_pool2d", 1, [](In x) { return AvgPool2d(3, 2, 1)(x[0]); });
-  check_op("global_avg_pool2d", 1, [](In x) { return GlobalAvgPool2d()(x[0]); });
+  check_op("group_norm", [](In x) { return group_norm(x[0], 2, x[1], x[2], {x[3], true}); });
+  check_op("group_norm_features", [](In x) { return group_norm(x[0], 3, x[1], x[2]); });
+  check_op("avg_pool2d", [](In x) { return AvgPool2d(3, 2, 1)(x[0]); });
+  check_op("global_avg_pool2d", [](In x) { return GlobalAvgPool2d()(x[0]); });
 }
 
 TEST_CASE("BatchNorm measures each client's real rows, even with nothing recorded") {
@@ -79,6 +70,14 @@ TEST_CASE("one value a channel gives the shift, and a gradient to the shift alon
   CHECK(x.grad().to_vector() == Floats{0, 0, 0});
   CHECK(norm.weight().grad().to_vector() == Floats{0, 0, 0});
   CHECK(norm.bias().grad().to_vector() == Floats{1, 1, 1});
+}
+
+TEST_CASE("Sequential runs a norm and its ReLU as one op") {
+  const Index groups = GENERATE(0, 2);
+  const Tensor x = noise({5, 4, 3}, 1);
+  const Tensor y = Sequential(Norm(4, groups), ReLU())(x);
+  CHECK_THAT(y.node()->op, ContainsSubstring("_norm"));
+  CHECK(difference(y, relu(Norm(4, groups)(x))) == 0);
 }
 
 TEST_CASE("a large mean does not swamp the variance") {
