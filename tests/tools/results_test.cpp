@@ -138,6 +138,13 @@ TEST_CASE("the analysis gives means over seeds, and the cost of the target") {
   CHECK(table.rows.at(1) ==
         Words{"b", "2", "50.00% ± 28.28", "50.00% ± 28.28", "2 (1 of 2)", "1.0 kB (1 of 2)"});
   CHECK(table.rows.at(2) == Words{"c", "1 of 2", "50.00%", "50.00%", "not reached", "not reached"});
+
+  runs = {run("a", "0", 0.5, 0.8), run("b", "0", 0.5, 0.8)};
+  runs.back().target = 0.4;
+  CHECK(report::analysis_table(runs).rows ==
+        std::vector<Words>{{"a", "70.00%", "2", "1.0 kB"}, {"b", "40.00%", "1", "500 B"}});
+  runs.front().stopped = runs.back().stopped = "diverged";
+  CHECK(report::analysis_table(runs).rows.empty());
 }
 
 }  // namespace

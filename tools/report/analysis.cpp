@@ -68,8 +68,8 @@ RunResult::Measure accuracy_in_use(const RunResult& run) {
                                                     : &RoundMetrics::test_accuracy;
 }
 
-double target_of(const std::vector<RunResult>& runs) {
-  if (runs.front().target > 0) return runs.front().target;
+// For the runs that were given no target: the highest whole percent that all of them reach.
+double usual_target(const std::vector<RunResult>& runs) {
   double target = 1;
   for (const RunResult& run : runs) {
     const RoundMetrics* best = run.best(accuracy_in_use(run));
@@ -79,22 +79,25 @@ double target_of(const std::vector<RunResult>& runs) {
   return std::floor(100 * target) / 100;
 }
 
+double target_of(const RunResult& run, double usual) { return run.target > 0 ? run.target : usual; }
+
 // The rounds, or the bytes both ways, up to the first scored round that reached the target.
-Figure cost_of(double target, bool in_bytes) {
+Figure cost_of(double usual, bool in_bytes) {
   return [=](const RunResult& run) -> std::optional<double> {
     const RunResult::Measure accuracy = accuracy_in_use(run);
     Index bytes = 0;
     for (const RoundMetrics& round : run.rounds) {
       bytes += round.bytes_up + round.bytes_down;
-      if (round.*accuracy >= target) return static_cast<double>(in_bytes ? bytes : round.round);
+      if (round.*accuracy >= target_of(run, usual))
+        return static_cast<double>(in_bytes ? bytes : round.round);
     }
     return {};
   };
 }
 
 // The mean over the runs that got there, and how many did.
-std::string mean_cost(const Group& group, double target, bool in_bytes) {
-  const Values costs = group.values_of(cost_of(target, in_bytes));
+std::string mean_cost(const Group& group, double usual, bool in_bytes) {
+  const Values costs = group.values_of(cost_of(usual, in_bytes));
   if (costs.empty()) return group.finished.empty() ? "-" : "not reached";
   const std::string mean = in_bytes ? format_bytes(mean_of(costs))
                                     : fmt::to_string(std::round(10 * mean_of(costs)) / 10);
@@ -107,6 +110,8 @@ std::string mean_cost(const Group& group, double target, bool in_bytes) {
 Table analysis_table(const std::vector<RunResult>& runs) {
   Table table;
   if (!any_has(runs, &RoundMetrics::test_accuracy) || runs.front().central) return table;
+  if (std::ranges::none_of(runs, [](const RunResult& run) { return run.stopped.empty(); }))
+    return table;
   const std::vector<Group> groups = group_by_all_but_seed(runs);
   for (const Setting& setting : runs.front().identity) {
     if (setting.name != "seed") table.columns.push_back({setting.name});
@@ -138,10 +143,15 @@ Table analysis_table(const std::vector<RunResult>& runs) {
     });
     add_last("personal accuracy", &RoundMetrics::personal_accuracy);
   }
-  const double target = target_of(runs);
-  add(fmt::format("rounds to {:g}%", 100 * target),
-      [&](const Group& group) { return mean_cost(group, target, false); });
-  add("sent until then", [&](const Group& group) { return mean_cost(group, target, true); });
+  const double usual = usual_target(runs);
+  const double target = target_of(runs.front(), usual);
+  const bool one_target = std::ranges::all_of(
+      runs, [&](const RunResult& run) { return target_of(run, usual) == target; });
+  if (!one_target)
+    add_percent("target", [&](const RunResult& run) { return target_of(run, usual); });
+  add(one_target ? fmt::format("rounds to {:g}%", 100 * target) : "rounds to it",
+      [&](const Group& group) { return mean_cost(group, usual, false); });
+  add("sent until then", [&](const Group& group) { return mean_cost(group, usual, true); });
   add_last("clients' deviation", &RoundMetrics::client_deviation);
   add_last("clients' 10th percentile", &RoundMetrics::client_p10);
   return table;
