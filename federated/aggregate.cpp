@@ -35,7 +35,8 @@ Tensor Aggregate::result() {
     const Tensor noisy = origin_.weights + privacy_noise(round_, origin_.layout);
     return round_.participants().empty() ? noisy : noisy + mean_.result();
   }
-  if (updates_.defined()) return origin_.weights + robust_update(updates_, round_.settings());
+  if (updates_.defined())
+    return origin_.weights + robust_update(updates_, origin_.layout, round_.settings());
   return mean_.result();
 }
 

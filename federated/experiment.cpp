@@ -6,6 +6,7 @@
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/federated/experiment.hpp>
+#include <fedengine/federated/faults.hpp>
 #include <fedengine/federated/pretraining.hpp>
 #include <fedengine/federated/privacy.hpp>
 
@@ -45,6 +46,7 @@ Experiment::Experiment(const Settings& settings, Task task, Device device,
   algorithm_->check(federation_.task());
   for (std::string& notice : unread_settings(federation_.settings()))
     notices_.push_back(std::move(notice));
+  for (std::string& notice : too_few_to_matter(federation_)) notices_.push_back(std::move(notice));
 
   const auto network =
       build(architecture, architecture.widths, federation_.random().fork("weights"));

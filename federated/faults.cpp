@@ -1,9 +1,12 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include <fedengine/engine/ops/elementwise.hpp>
 #include <fedengine/federated/faults.hpp>
 #include <fedengine/federated/model.hpp>
+#include <fedengine/federated/robust.hpp>
 #include <fedengine/federated/sampling.hpp>
 
 namespace fedengine::federated {
@@ -43,6 +46,24 @@ Tensor as_sent(const Round& round, const Cohort& cohort, const Tensor& values,
   const Tensor updates = values - origin;
   cohort.layout().clear_statistics(updates);
   return values - updates * if_faulty(1 + settings.fault_scale);
+}
+
+std::vector<std::string> too_few_to_matter(const Federation& federation) {
+  const Settings& settings = federation.settings();
+  const Index clients = federation.task().partition.clients();
+  const Index sampled = federation.clients_per_round();
+  std::vector<std::string> notices;
+  if (settings.faulty > 0 && choose_faulty(settings, clients).empty())
+    notices.push_back(fmt::format("faulty {} of {} clients is nobody", settings.faulty, clients));
+  if (settings.aggregate == Aggregation::trimmed_mean && tolerated(settings, sampled) == 0) {
+    notices.push_back(fmt::format("tolerate {} of {} participants is nobody, so nothing is trimmed",
+                                  settings.tolerate, sampled));
+  }
+  if (settings.aggregate == Aggregation::krum && settings.krum_keep >= sampled) {
+    notices.push_back(
+        fmt::format("krum-keep takes all {} participants, so krum is a plain mean", sampled));
+  }
+  return notices;
 }
 
 }  // namespace fedengine::federated

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include <fedengine/federated/round.hpp>
@@ -18,5 +19,8 @@ Tensor flipped_labels(const Task& task, const std::vector<Index>& clients);
 /// Statistics are left alone, since a negative variance would end any run.
 Tensor as_sent(const Round& round, const Cohort& cohort, const Tensor& values,
                const Tensor& origin);
+
+/// A sentence for each setting that so few clients leave without effect.
+std::vector<std::string> too_few_to_matter(const Federation& federation);
 
 }  // namespace fedengine::federated

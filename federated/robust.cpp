@@ -8,6 +8,21 @@
 #include <fedengine/kernels/trimmed_mean.hpp>
 
 namespace fedengine::federated {
+namespace {
+
+// Of each pair of rows, without the last columns. Those are put aside for the while, since a copy
+// of all the others might not fit in memory.
+std::vector<float> dot_products(const Tensor& rows, Index left_out) {
+  if (left_out == 0) return linear(rows, rows).to_vector();
+  const Tensor last = rows.narrow(1, rows.size(1) - left_out, left_out);
+  const Tensor kept = last.clone();
+  last.fill(0);
+  const Tensor dots = linear(rows, rows);
+  last.copy_from(kept);
+  return dots.to_vector();
+}
+
+}  // namespace
 
 Tensor trimmed_mean(const Tensor& updates, Index trim) {
   const Index clients = updates.size(0);
@@ -20,9 +35,9 @@ Tensor trimmed_mean(const Tensor& updates, Index trim) {
 
 Tensor median(const Tensor& updates) { return trimmed_mean(updates, updates.size(0)); }
 
-Tensor krum(const Tensor& updates, Index faulty, Index keep) {
+Tensor krum(const Tensor& updates, Index faulty, Index keep, Index unmeasured) {
   const Index clients = updates.size(0);
-  const std::vector<float> dots = linear(updates, updates).to_vector();
+  const std::vector<float> dots = dot_products(updates, unmeasured);
   const Index nearest = std::min(std::max<Index>(clients - faulty - 2, 1), clients - 1);
 
   std::vector<double> scores;
@@ -47,11 +62,15 @@ Tensor krum(const Tensor& updates, Index faulty, Index keep) {
   return matmul(Tensor::from(shares, {1, clients}, updates.device()), updates);
 }
 
-Tensor robust_update(const Tensor& updates, const Settings& settings) {
+Index tolerated(const Settings& settings, Index participants) {
   // Rounded down, but not 0.29 * 100 to 28.
-  const auto faulty =
-      static_cast<Index>(settings.tolerate * static_cast<double>(updates.size(0)) + 1e-9);
-  if (settings.aggregate == Aggregation::krum) return krum(updates, faulty, settings.krum_keep);
+  return static_cast<Index>(settings.tolerate * static_cast<double>(participants) + 1e-9);
+}
+
+Tensor robust_update(const Tensor& updates, const Layout& layout, const Settings& settings) {
+  const Index faulty = tolerated(settings, updates.size(0));
+  if (settings.aggregate == Aggregation::krum)
+    return krum(updates, faulty, settings.krum_keep, layout.size() - layout.learned_size());
   return settings.aggregate == Aggregation::median ? median(updates)
                                                    : trimmed_mean(updates, faulty);
 }

@@ -120,6 +120,7 @@ std::vector<std::string> unread_settings(const Settings& settings) {
   unread(schedule != Schedule::step && settings.lr_period != plain.lr_period, "lr-period",
          "without the step schedule");
   unread(settings.steps > 0 && settings.epochs != 1, "epochs", "beside steps");
+  unread(settings.stragglers > 0 && settings.steps == 1, "stragglers", "on a single step");
   unread(settings.server_lr && find_algorithm(settings.algorithm).server_lr == 0, "server-lr",
          "on an algorithm without a server step; fedavgm has one");
   unread(settings.tolerate != plain.tolerate && rule != Aggregation::trimmed_mean &&
@@ -128,6 +129,11 @@ std::vector<std::string> unread_settings(const Settings& settings) {
   unread(settings.krum_keep != 1 && rule != Aggregation::krum, "krum-keep", "without krum");
   unread(settings.faulty == 0 && (settings.fault != plain.fault || settings.fault_scale != 1),
          "the kind of fault", "unless faulty is above 0");
+  unread(settings.fault == Fault::label_flip && settings.fault_scale != 1, "fault-scale",
+         "on label-flip");
+  unread(
+      settings.weighting != plain.weighting && (rule != Aggregation::mean || settings.is_private()),
+      "weighting", "under a robust rule or privacy, where clients always count equally");
   unread(settings.dp_delta != plain.dp_delta && !settings.is_private(), "dp-delta",
          "without dp-clip");
   if (settings.is_private() && settings.dp_noise == 0)

@@ -24,7 +24,8 @@ class FedNova final : public Algorithm {
  public:
   void run(Round& round, Model& global) const override {
     const LocalTraining training = round.training();
-    const Weighting weighting = round.settings().weighting;
+    const bool robust = round.settings().aggregate != Aggregation::mean;  // So sizes do not count.
+    const Weighting weighting = robust ? Weighting::uniform : round.settings().weighting;
     const auto b = [&](Index k) {
       return total_weight(round.steps(k, training), training.optimizer);
     };
@@ -43,6 +44,12 @@ class FedNova final : public Algorithm {
       round.count_upload(cohort.size());  // Each b_k.
     });
     global.weights = models.result();
+  }
+
+  Names notices(const Settings& settings, const Task& /*task*/) const override {
+    if (settings.optimizer.name == "sgd") return {};
+    return {
+        "FedNova's weights presume SGD, and only count another optimizer's steps as if it were"};
   }
 
   Exchange exchange() const override { return Exchange::stateful; }

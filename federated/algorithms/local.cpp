@@ -21,6 +21,23 @@ class Local final : public Algorithm {
     return all_tensors(network.parameters().layout());
   }
 
+  Names notices(const Settings& settings, const Task& task) const override {
+    Names notices;
+    if (settings.initial_weights.empty() && settings.pretrain_epochs > 0 &&
+        build(task.architecture, task.architecture.widths)->pretrained_layers() > 0) {
+      notices.emplace_back(
+          "Local training starts from layers that clients pretrain together; pretrain-epochs 0 "
+          "leaves no exchange at all");
+    } else if (settings.weighting != Weighting::samples ||
+               settings.aggregate != Aggregation::mean ||
+               (settings.faulty > 0 && settings.fault != Fault::label_flip)) {
+      notices.emplace_back(
+          "Local training sends nothing, so weighting, aggregate and any fault but label-flip are "
+          "ignored");
+    }
+    return notices;
+  }
+
   std::string global_model() const override { return "is the initial one"; }
   Exchange exchange() const override { return Exchange::none; }
 };

@@ -10,21 +10,8 @@ namespace fedengine::federated {
 /// those too. That is the simulator's doing: it is not counted as sent, and no client receives it.
 class PartlyShared : public Algorithm {
  public:
-  void run(Round& round, Model& global) const final {
-    Aggregate models(round, global, round.settings().weighting);
-    round.for_each_cohort(global.widths, [&](Cohort& cohort) {
-      cohort.weights().copy_from(global.weights);
-      cohort.recall_personal();
-      train(round, cohort);
-      cohort.remember_personal();
-      models.add(cohort, cohort.weights());
-
-      const Index shared = cohort.size() * round.federation().personal()->shared_numel();
-      round.count_download(shared);
-      round.count_upload(shared);
-    });
-    global.weights = models.result();
-  }
+  void run(Round& round, Model& global) const final;
+  Names notices(const Settings& settings, const Task& task) const override;
 
   std::string global_model() const final {
     return "has the mean of the parts that clients keep, which no real server would have";

@@ -4,6 +4,8 @@
 //     client:  after each step w -= lr (c - c_k),  and at the end  c_k += (G - w) / (t_k lr) - c
 //     server:  G += server_lr (the mean w - G),  c += the changes to the c_k, summed, over K
 
+#include <cmath>
+
 #include <fedengine/engine/ops/elementwise.hpp>
 #include <fedengine/federated/algorithm.hpp>
 
@@ -30,15 +32,19 @@ class Scaffold final : public Algorithm {
       cohort.train(training);
 
       const Tensor per_step = cohort.per_client([&](Index k) {
-        return training.lr > 0 ? 1 / (static_cast<double>(round.steps(k, training)) * training.lr)
-                               : 0;
+        const auto steps = static_cast<double>(round.steps(k, training));
+        // A rate can decay until it has no reciprocal.
+        return std::isnormal(training.lr) ? 1 / (steps * training.lr) : 0;
       });
       const Tensor change =
           (global.weights - cohort.weights()) * per_step.reshape({-1, 1}) - control;
       global.layout.clear_statistics(change);
       cohort.remember("control", own + change);
       cohort.send(cohort.weights(), models);
-      cohort.send(change, changes);
+      // Only a mean of the changes keeps c the mean of the c_k. Under any other rule its errors
+      // would add up for ever, so c moves toward what that rule makes of the new c_k instead.
+      const bool robust = round.settings().aggregate != Aggregation::mean;
+      cohort.send(robust ? own + change - control : change, changes);
     });
 
     const Tensor mean = models.result();

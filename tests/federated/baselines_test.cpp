@@ -8,6 +8,7 @@
 #include <fedengine/nn/norm.hpp>
 #include <fedengine/tests/federated/tasks.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 
 namespace fedengine::federated::testing {
 namespace {
@@ -97,9 +98,7 @@ TEST_CASE("Every baseline follows PyTorch round by round") {
   for (std::string line; std::getline(lines, line); ++cases) {
     Settings settings = parse(line);
     settings.cohort_width = cohort_width;
-    for (const auto& [name, tensor] : fixture.tensors) {
-      if (name.starts_with("start/")) settings.initial_weights[name.substr(6)] = tensor;
-    }
+    settings.initial_weights = fedengine::testing::below(fixture.tensors, "start/");
     Experiment experiment(settings, task);
     const bool personal = fixture.tensors.contains(line + "/own");
     const std::vector<float> accuracies = fixture.tensors.at(line + "/accuracies").to_vector();
@@ -120,7 +119,7 @@ TEST_CASE("Every baseline follows PyTorch round by round") {
                      fixture.tensors.at(line + "/own").select(0, client)) < rounding);
     }
   }
-  CHECK(cases == 28);
+  CHECK(cases == 31);
 }
 
 Settings with(const char* algorithm, AlgorithmOptions options = {}, Index rounds = 3,
@@ -192,6 +191,12 @@ TEST_CASE("With 2 of 4 clients a round, SCAFFOLD's control stays the mean of all
     CHECK(metrics.bytes_up == 2 * 2 * 4 * experiment.model().layout.numel());
     CHECK(metrics.bytes_down == metrics.bytes_up);
   }
+}
+
+TEST_CASE("SCAFFOLD stays finite while its rate decays to nothing") {
+  Settings settings = with("scaffold", {}, 25);
+  settings.lr_decay = 0.01;
+  CHECK(std::isfinite(run_all(settings, dense_task("softmax")).metrics.back().test_loss.value()));
 }
 
 TEST_CASE("Ditto with a lambda of 0 is local training, which sends nothing") {

@@ -37,6 +37,8 @@ TEST_CASE("The robust rules on a worked example") {
   CHECK(krum(updates, 1, 1).to_vector() == Floats{2, 2});
   CHECK(krum(updates, 1, 2).to_vector() == Floats{1.5F, 1.5F});
   CHECK(krum(updates.narrow(0, 0, 1), 0, 3).to_vector() == Floats{0, 9});
+  // By the first column alone, 1 is the nearest to two others.
+  CHECK(krum(updates, 1, 1, 1).to_vector() == Floats{1, 1});
 }
 
 TEST_CASE("Each robust rule withstands a fifth of flipped updates, where the mean collapses") {
@@ -53,7 +55,7 @@ TEST_CASE("Each robust rule withstands a fifth of flipped updates, where the mea
     return run_all(settings, task).metrics.back().test_accuracy.value();
   };
   CHECK(accuracy("fedavg", Aggregation::mean, 0.2) < 0.5);
-  for (const char* algorithm : {"fedavg", "fednova", "moon"}) {
+  for (const char* algorithm : {"fedavg", "fednova", "moon", "scaffold"}) {
     for (const Aggregation rule :
          {Aggregation::median, Aggregation::trimmed_mean, Aggregation::krum}) {
       CAPTURE(algorithm, static_cast<int>(rule));
@@ -62,6 +64,20 @@ TEST_CASE("Each robust rule withstands a fifth of flipped updates, where the mea
       CHECK(accuracy(algorithm, rule, 0.2) > clean - 0.03);
     }
   }
+}
+
+TEST_CASE("Under a robust rule, SCAFFOLD's control stays among the clients' own") {
+  Settings settings = quick_settings("scaffold");
+  settings.rounds = 20;
+  settings.aggregate = Aggregation::median;
+  Experiment experiment(settings, dense_task("softmax"));
+  while (!experiment.done()) experiment.next();
+  Federation& federation = experiment.federation();
+  const Tensor controls = Tensor::empty({5, experiment.model().layout.size()});
+  for (Index k = 0; k < 5; ++k)
+    controls.select(0, k).copy_from(federation.client_state().find(k, "control"));
+  CHECK(norm_of(median(controls)) > 1e-2);
+  CHECK(distance(federation.server_state().at("control"), median(controls)) < 1e-6);
 }
 
 TEST_CASE("A faulty client does what its fault says") {
@@ -95,6 +111,30 @@ TEST_CASE("Robust, faulty and private runs do not depend on threads or cohorts")
   CHECK(distance(run_all(settings, conv_task()).weights, one) == 0);
   settings.cohort_width = 3;
   CHECK(distance(run_all(settings, conv_task()).weights, one) < 2e-6);
+}
+
+TEST_CASE("A setting that comes to nothing gets a notice") {
+  const auto check = [](const Settings& settings, const char* text, const char* model = "mlp:5") {
+    const Names notices = Experiment(settings, dense_task(model)).notices();
+    REQUIRE(notices.size() == 1);
+    CHECK_THAT(notices.front(), ContainsSubstring(text));
+  };
+  check({.weighting = Weighting::uniform, .aggregate = Aggregation::median}, "weighting has no");
+  check({.weighting = Weighting::uniform, .dp_clip = 1, .dp_noise = 1}, "weighting has no");
+  check({.faulty = 0.2, .fault = Fault::label_flip, .fault_scale = 2}, "fault-scale has no");
+  check({.stragglers = 0.5, .steps = 1}, "stragglers has no");
+  check({.faulty = 0.05}, "of 5 clients is nobody");
+  check({.clients_per_round = 4, .aggregate = Aggregation::trimmed_mean}, "nothing is trimmed");
+  check({.aggregate = Aggregation::krum, .krum_keep = 5}, "krum is a plain mean");
+  check({.algorithm = "local", .faulty = 0.2}, "sends nothing");
+  check({.algorithm = "local"}, "pretrain together", "dbn:4");
+  check({.algorithm = "fedper"}, "nothing is shared", "softmax");
+  check({.algorithm = "fedrep"}, "nothing is shared", "softmax");
+  check({.algorithm = "fednova", .optimizer = {"adam"}}, "presume SGD");
+  CHECK(Experiment({.algorithm = "fedrep", .aggregate = Aggregation::trimmed_mean, .faulty = 0.2},
+                   dense_task("mlp:5"))
+            .notices()
+            .empty());
 }
 
 TEST_CASE("Epsilon is that of the dp-accounting package") {

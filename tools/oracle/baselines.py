@@ -33,8 +33,10 @@ CASES = [
     "fedprox fedprox-mu 0.5 momentum 0.5",
     "fedprox fedprox-mu 0.5 adam 1",
     "scaffold",
+    "scaffold median 1",
     "scaffold server-lr 0.7 uniform 1 steps 3",
     "fednova",
+    "fednova median 1",
     "fednova momentum 0.5",
     "fednova momentum 0.5 nesterov 1",
     "fedavgm",
@@ -46,6 +48,7 @@ CASES = [
     "fedbn",
     "fedper",
     "fedper fedper-layers 2",
+    "fedper fedper-layers 2 krum 1 everyone 1",
     "fedrep fedrep-head-epochs 3",
     "ditto ditto-lambda 0.5",
     "local",
@@ -135,10 +138,14 @@ class Run:
             return rows.sort(0).values[1:-1].mean(0)
         if "krum" in self.options:
             # With one of five faulty, each is scored by its two nearest others.
-            scores = torch.cdist(rows, rows).square().sort(1).values[:, 1:3].sum(1)
+            weights = rows[:, self.learned]
+            scores = torch.cdist(weights, weights).square().sort(1).values[:, 1:3].sum(1)
             return rows[scores.argsort(stable=True)[: int(self.options["krum"])]].mean(0)
+        return self.plain_mean(values)
+
+    def plain_mean(self, values: dict[int, Tensor]) -> Tensor:
         shares = torch.tensor([1 if "uniform" in self.options else SIZES[k] for k in values])
-        return shares.double() @ rows / shares.sum()
+        return shares.double() @ torch.stack(list(values.values())) / shares.sum()
 
     def accuracy(self, models: list[Tensor]) -> float:
         """Of each client's model on its test samples, pooled."""
@@ -186,11 +193,15 @@ def feddyn(run: Run) -> Iterator[Tensor]:
 
 def scaffold(run: Run) -> Iterator[Tensor]:
     g, controls = run.start, torch.zeros(len(SIZES), len(run.start)).double()
+    c = controls.mean(0)
     for clients in run.rounds():
-        c = controls.mean(0)
         models = {k: run.train(g, k, correction=c - controls[k]) for k in clients}
         for k, w in models.items():
             controls[k] += (g - w) / (run.steps(k) * LR) - c
+        if "median" in run.options:
+            c = c + len(clients) / len(SIZES) * (run.mean({k: controls[k] for k in clients}) - c)
+        else:
+            c = controls.mean(0)
         mean = run.mean(models)
         g = torch.where(run.learned, g + run.options.get("server-lr", 1) * (mean - g), mean)
         yield g
@@ -210,7 +221,8 @@ def fednova(run: Run) -> Iterator[Tensor]:
     for clients in run.rounds():
         models = {k: run.train(g, k) for k in clients}
         b = {k: total_weight(k) for k in clients}
-        step = run.mean(b) * run.mean({k: (w - g) / b[k] for k, w in models.items()})
+        mean_b = torch.cat(list(b.values())).mean() if "median" in run.options else run.mean(b)
+        step = mean_b * run.mean({k: (w - g) / b[k] for k, w in models.items()})
         g = torch.where(run.learned, g + step, run.mean(models))
         yield g
 
@@ -252,7 +264,8 @@ def partly_shared(run: Run) -> Iterator[Tensor]:
                 run.own[k] = run.train(fitted, k, moves=lambda name: not name.startswith(kept))
             else:
                 run.own[k] = run.train(run.own[k], k)
-        g = run.mean({k: run.own[k] for k in clients})
+        shared = run.mean({k: run.own[k] * ~private for k in clients})
+        g = torch.where(private, run.plain_mean({k: run.own[k] for k in clients}), shared)
         run.own = [torch.where(private, own, g) for own in run.own]
         yield g
 
