@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <sstream>
 
 #include <fedengine/datasets/image.hpp>
 #include <fedengine/datasets/image_folder.hpp>
@@ -54,19 +55,31 @@ bool has_classes(const fs::path& folder) {
   });
 }
 
-fs::path training_folder(const fs::path& path) {
-  // Among classes such as bus and car, "train" has no classes of its own.
-  const fs::path train = folder_for(Use::train, path);
-  const bool is_set = has_classes(train) || !has_images(train);
-  return !train.empty() && is_set ? train : path;
-}
-
-// The first of test/ and val/ that has classes, or an empty path.
-fs::path test_folder(const fs::path& path) {
-  for (const Use use : {Use::test, Use::validation}) {
-    if (fs::path folder = folder_for(use, path); has_classes(folder)) return folder;
+// The folder of classes with a word for this use in its name, as "seg_train" has, or an empty path.
+fs::path set_folder(Use use, const fs::path& path) {
+  for (const fs::path& entry : visible_entries(path)) {
+    std::string name = entry.filename();
+    std::ranges::replace_if(name, [](char letter) { return letter == '_' || letter == '-'; }, ' ');
+    std::istringstream words(name);
+    for (std::string word; words >> word;) {
+      if (use_named(word) == use && has_classes(entry)) return entry;
+    }
   }
   return {};
+}
+
+fs::path training_folder(const fs::path& path) {
+  if (fs::path folder = set_folder(Use::train, path); !folder.empty()) return folder;
+  // Beside "bus", a "train" of images is a class. Beside "test", it is a set without classes.
+  const fs::path train = folder_for(Use::train, path);
+  const bool is_class = has_images(train) && folder_for(Use::test, path).empty() &&
+                        folder_for(Use::validation, path).empty();
+  return train.empty() || is_class ? path : train;
+}
+
+fs::path test_folder(const fs::path& path) {
+  const fs::path test = set_folder(Use::test, path);
+  return test.empty() ? set_folder(Use::validation, path) : test;
 }
 
 struct Listing {
@@ -106,7 +119,7 @@ void for_each_image(std::size_t count, const std::function<void(Index)>& job) {
   pool.for_each(static_cast<Index>(count), pool.size(), [&](Index image, int) { job(image); });
 }
 
-// The size that most of the first `voters` have, unless there is none or it is large.
+// The size that most of them have, unless there is none or it is large.
 ImageSize choose_size(std::span<const ImageSize> voters) {
   std::map<ImageSize, std::size_t> votes;
   for (const ImageSize size : voters) {

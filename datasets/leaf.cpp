@@ -216,7 +216,8 @@ class Reader {
   }
 
   void keep(std::size_t bytes) {
-    if ((kept_ += static_cast<Index>(bytes)) <= max_input_bytes) return;
+    kept_ += static_cast<Index>(bytes);
+    if (kept_ <= max_input_bytes) return;
     feed_.fail(fmt::format("the samples are past the limit of {} GiB", max_input_bytes >> 30));
   }
 

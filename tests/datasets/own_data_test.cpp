@@ -221,6 +221,13 @@ TEST_CASE("a folder of images has a class for each folder") {
         Names{"cat/more/2.PNG", "dog/1.png"});
   CHECK(load(sets, {.image_size = 4}).sample_shape == Shape{1, 4, 4});
 
+  const Files by_word{
+      {"a_train/x/1.png", grey}, {"a_train/y/1.png", grey}, {"a-test/x/1.png", grey}};
+  CHECK(load(write_all(scratch, "words", by_word)).class_names == Names{"x", "y"});
+  const Files unsorted{{"train/cat.1.png", grey}, {"test/1.png", grey}};
+  CHECK_THAT(refusal([&] { load(write_all(scratch, "unsorted", unsorted)); }),
+             ContainsSubstring("images for each class"));
+
   Files files;
   for (const std::string name : {"1.jpg", "2.jpg", "3.jpg", "4.jpg", "5.jpg"}) {
     files["car/" + name] = colour;
