@@ -84,6 +84,8 @@ Dataset read_ag_news_folder(const fs::path& folder, const LoadOptions& options) 
   }
   Dataset data = text_dataset(std::move(text), tokens, labels, std::ssize(train.texts));
   data.classes = std::ranges::max(labels) + 1;
+  for (Index label = 1; label <= data.classes; ++label)
+    data.class_names.push_back(fmt::to_string(label));
   return data;
 }
 

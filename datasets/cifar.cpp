@@ -155,6 +155,9 @@ void check_complete(const Records& records) {
   }
   if (!records.files.contains(test_batch))
     throw_bad_file(records.origin, "it has no " + name_of_batch(test_batch));
+}
+
+Dataset decode_batches(Records records) {
   for (const auto& [number, file] : records.files) {
     if (!file.bytes.empty() && file.bytes.size() % record_bytes == 0) continue;
     throw_bad_file(
@@ -162,10 +165,6 @@ void check_complete(const Records& records) {
         fmt::format("it is truncated, or not CIFAR-10: it has {} bytes, and an image takes {}",
                     file.bytes.size(), record_bytes));
   }
-}
-
-Dataset decode(Records records) {
-  check_complete(records);
   Index size = 0;
   for (const auto& [number, file] : records.files) size += std::ssize(file.bytes) / record_bytes;
   Dataset data{.sample_shape = {channels, side, side},
@@ -194,7 +193,23 @@ Dataset decode(Records records) {
   return data;
 }
 
+Dataset decode(Records records) {
+  check_complete(records);
+  return decode_batches(std::move(records));
+}
+
 }  // namespace
+
+bool is_cifar_batch(const fs::path& path) {
+  const std::string name = lower_case(path.filename().string());
+  return !fs::is_directory(path) && (name.ends_with(".bin") || name.ends_with(".bin.gz"));
+}
+
+Dataset read_cifar_batch(const fs::path& path) {
+  Records records;
+  records.files[test_batch] = {path, InputFile(path).read_rest(max_bytes)};
+  return decode_batches(std::move(records));
+}
 
 bool is_cifar(const fs::path& path) {
   const Listing listing(path);

@@ -15,6 +15,11 @@ bool is_cifar(const std::filesystem::path& path);
 /// result has no name or scaling yet.
 Dataset read_cifar(const std::filesystem::path& path);
 
+/// Whether it is a file whose name ends in .bin, with or without .gz.
+bool is_cifar_batch(const std::filesystem::path& path);
+/// One batch, as a test set.
+Dataset read_cifar_batch(const std::filesystem::path& path);
+
 /// From the source's cache folder, after fetching and unpacking `archive` if that has no batches.
 Dataset load_cifar_like(const Source& source, const PublishedFile& archive,
                         const LoadOptions& options);

@@ -3,17 +3,39 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <set>
+#include <span>
 
 #include <fedengine/datasets/csv.hpp>
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/datasets/text_file.hpp>
 #include <fedengine/engine/files.hpp>
+#include <fedengine/engine/names.hpp>
 
 namespace fedengine::datasets {
 namespace {
 
 constexpr Index max_header_line = 100;
 constexpr std::size_t max_columns = 1 << 20;
+
+// The row that is most like a header, when none has all of the columns.
+struct Nearest {
+  Index line = 0;
+  std::vector<std::string> names, missing;
+
+  std::string hint() const {
+    constexpr std::size_t most_names = 1000;
+    constexpr std::size_t longest = 100;
+    std::vector<std::string> others;
+    for (const std::string& name : names) {
+      if (others.size() < most_names && !name.empty() && name.size() <= longest)
+        others.push_back(name);
+    }
+    if (others.empty()) return "";
+    return fmt::format("; its nearest is {}", excerpt(nearest_name(missing.front(), others)));
+  }
+};
 
 }  // namespace
 
@@ -24,8 +46,8 @@ CsvReader::CsvReader(std::filesystem::path path, const std::vector<std::string>&
 }
 
 void CsvReader::find_header(const std::vector<std::string>& columns, Header header) {
-  std::vector<std::string> fewest_missing = columns;
-  Index closest_line = 0;
+  const bool optional = header == Header::optional || header == Header::after_label;
+  Nearest nearest{.missing = columns};
   for (Index line = 1; line <= max_header_line && at_ < text_.size(); ++line) {
     const std::size_t start = at_;
     for (const char separator : {',', ';', '\t', '|'}) {
@@ -33,69 +55,96 @@ void CsvReader::find_header(const std::vector<std::string>& columns, Header head
       at_ = start;
       next_line_ = line;
       if (!split_row()) continue;
-      if (header == Header::optional && cells_.size() > 1 && whole_number(cells_.front())) {
-        return do_without_header(columns.size());
+      if (optional && cells_.size() > 1 && whole_number(cells_.front())) {
+        return do_without_header(columns.size(), header);
       }
-      for (std::string& name : cells_) name = lower_case(name);
+      names_.resize(filled_size());
+      for (std::size_t i = 0; i < names_.size(); ++i) names_[i] = column_key(cells_[i]);
+      // A title may be the very name of the label.
+      if (header == Header::wider && names_.size() < 2) continue;
+      const std::set<std::string_view> present(names_.begin(), names_.end());
       std::vector<std::string> missing = columns;
-      std::erase_if(missing, [&](auto& name) { return std::ranges::count(cells_, name) > 0; });
-      if (missing.empty()) {
-        for (const std::string& name : columns) {
-          if (std::ranges::count(cells_, name) > 1) fail(fmt::format("two columns are '{}'", name));
-          positions_.push_back(std::ranges::find(cells_, name) - cells_.begin());
-        }
-        width_ = cells_.size();
-        return;
-      }
-      if (missing.size() < fewest_missing.size()) {
-        fewest_missing = missing;
-        closest_line = line;
+      std::erase_if(missing, [&](auto& name) { return present.contains(name); });
+      if (missing.empty()) return take_header(columns);
+      if (std::pair(missing.size(), nearest.names.size()) <
+          std::pair(nearest.missing.size(), names_.size())) {
+        nearest = {line, names_, missing};
       }
     }
     at_ = std::min(text_.find('\n', start), text_.size()) + 1;
   }
-  if (header == Header::optional && closest_line == 0) {
+  const bool has_some = nearest.missing.size() < columns.size();
+  if (optional && !has_some) {
     separator_ = ',';
-    return do_without_header(columns.size());
+    return do_without_header(columns.size(), header);
   }
-  if (closest_line > 0) {
-    fail(closest_line, fmt::format("the header has no column '{}'; it needs {}",
-                                   fewest_missing.front(), fmt::join(columns, ", ")));
+  constexpr std::size_t most_listed = 10;
+  const std::string wanted = fmt::format(
+      "{}{}", fmt::join(std::span(columns).first(std::min(columns.size(), most_listed)), ", "),
+      columns.size() > most_listed ? ", ..." : "");
+  if (has_some) {
+    fail(nearest.line, fmt::format("the header has no column '{}'; it needs {}",
+                                   nearest.missing.front(), wanted));
   }
-  throw_bad_file(path_, fmt::format("found no header with the columns {}; wanted CSV in UTF-8",
-                                    fmt::join(columns, ", ")));
+  if (header == Header::wider && nearest.line > 0) {
+    fail(nearest.line,
+         fmt::format("the header has no column '{}'{}", nearest.missing.front(), nearest.hint()));
+  }
+  throw_bad_file(path_,
+                 fmt::format("found no header with the columns {}; wanted CSV in UTF-8", wanted));
 }
 
-void CsvReader::do_without_header(std::size_t columns) {
-  at_ = 0;
-  next_line_ = 1;
-  for (width_ = 0; width_ < columns; ++width_) positions_.push_back(width_);
+void CsvReader::take_header(const std::vector<std::string>& columns) {
+  std::multimap<std::string_view, std::size_t> places;
+  for (std::size_t place = 0; place < names_.size(); ++place) places.emplace(names_[place], place);
+  for (const std::string& name : columns) {
+    if (places.count(name) > 1) fail(fmt::format("two columns are '{}'", name));
+    positions_.push_back(places.find(name)->second);
+  }
+  width_ = cells_.size();
+  header_line_ = line_;
+  first_row_at_ = at_;
+  first_row_line_ = next_line_;
+}
+
+void CsvReader::do_without_header(std::size_t columns, Header header) {
+  names_.clear();
+  rewind();
+  width_ = header == Header::after_label ? 1 : 0;
+  while (positions_.size() < columns) positions_.push_back(width_++);
+}
+
+void CsvReader::rewind() {
+  at_ = first_row_at_;
+  next_line_ = first_row_line_;
+}
+
+std::size_t CsvReader::filled_size() const {
+  std::size_t size = cells_.size();
+  while (size > 0 && cells_[size - 1].empty()) --size;
+  return size;
 }
 
 bool CsvReader::next_row() {
   while (at_ < text_.size()) {
     if (!split_row()) fail("a quoted cell is not closed, or has text after its closing quote");
-    while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
-    if (cells_.size() > width_) {
-      fail(fmt::format("the row has {} cells and the table {}; quote a cell that holds a {}",
-                       cells_.size(), width_, excerpt({&separator_, 1})));
+    const std::size_t size = filled_size();
+    if (size > width_) {
+      fail(fmt::format("the row has {} cells and the table {}; quote a cell that holds a {}", size,
+                       width_, excerpt({&separator_, 1})));
     }
-    if (!cells_.empty()) return true;
+    if (size > 0) return true;
   }
   return false;
-}
-
-std::string_view CsvReader::cell(std::size_t column) const {
-  const std::size_t position = positions_.at(column);
-  return position < cells_.size() ? cells_[position] : std::string_view();
 }
 
 bool CsvReader::split_row() {
   line_ = next_line_++;
   cells_.clear();
+  unescaped_.clear();
   do {
     if (cells_.size() == max_columns) fail(fmt::format("it has more than {} cells", max_columns));
-    std::string& cell = cells_.emplace_back();
+    std::string_view& cell = cells_.emplace_back();
     while (text_[at_] == ' ') ++at_;
     if (text_[at_] != '"') {
       cell = read_unquoted();
@@ -106,28 +155,49 @@ bool CsvReader::split_row() {
   return true;
 }
 
-bool CsvReader::read_quoted(std::string& cell) {
-  while (true) {
-    const std::size_t close = text_.find('"', ++at_);
+bool CsvReader::read_quoted(std::string_view& cell) {
+  const std::size_t start = at_ + 1;
+  do {
+    const std::size_t close = text_.find('"', at_ + 1);
     if (close == std::string::npos) return false;
-    cell.append(text_, at_, close - at_);
     at_ = close + 1;
-    if (text_[at_] != '"') break;
-    cell += '"';  // It was doubled.
-  }
+  } while (text_[at_] == '"');  // It was doubled.
+  cell = std::string_view(text_).substr(start, at_ - 1 - start);
   next_line_ += std::ranges::count(cell, '\n');
-  cell = std::string(trimmed(cell));
+  if (cell.find('"') != std::string_view::npos) {
+    std::string& plain = unescaped_.emplace_back();
+    for (std::size_t i = 0; i < cell.size(); i += cell[i] == '"' ? 2 : 1) plain += cell[i];
+    cell = plain;
+  }
+  cell = trimmed(cell);
   return read_unquoted().empty();
 }
 
 std::string_view CsvReader::read_unquoted() {
-  const std::size_t start = at_;
-  while (at_ < text_.size() && text_[at_] != separator_ && text_[at_] != '\n') ++at_;
-  return trimmed(std::string_view(text_).substr(start, at_ - start));
+  const char* const start = text_.data() + at_;
+  const char* end = start;
+  while (*end != separator_ && *end != '\n' && *end != '\0') ++end;  // Text has no other zero.
+  const std::string_view cell(start, end);
+  at_ += cell.size();
+  const auto is_solid = [](signed char letter) { return letter > ' '; };
+  return cell.empty() || (is_solid(cell.front()) && is_solid(cell.back())) ? cell : trimmed(cell);
 }
 
 void CsvReader::fail(Index line, std::string_view cause) const {
   throw_bad_file(path_, fmt::format("line {}: {}", line, cause));
+}
+
+std::string column_key(std::string_view name) {
+  std::string key;
+  for (const char letter : case_folded(name)) {
+    if (letter != ',' && static_cast<unsigned char>(letter) > ' ') {
+      key += letter;
+    } else if (!key.empty() && key.back() != ' ') {
+      key += ' ';
+    }
+  }
+  if (key.ends_with(' ')) key.pop_back();
+  return key;
 }
 
 std::string_view without_zero_fraction(std::string_view cell) {

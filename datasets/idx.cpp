@@ -179,4 +179,21 @@ Dataset read_idx_folder(const fs::path& folder) {
   return data;
 }
 
+bool is_idx_file(const fs::path& path) {
+  std::array<std::uint8_t, 4> start{};
+  return fs::is_regular_file(path) &&
+         InputFile(path).read(std::as_writable_bytes(std::span(start))) == start.size() &&
+         start[0] == 0 && start[1] == 0 && start[2] == 0x08;
+}
+
+Dataset read_idx_images(const fs::path& path) {
+  IdxFile file(path);
+  if (file.shape().rank() == 1) file.fail("wanted images, got shape " + file.shape().str());
+  Dataset data{
+      .sample_shape = channels_first(file.sample_shape()),
+      .inputs = Tensor::empty({file.samples(), file.sample_shape().numel()}, {}, DType::uint8)};
+  file.read_values(data.inputs.data<std::uint8_t>());
+  return data;
+}
+
 }  // namespace fedengine::datasets

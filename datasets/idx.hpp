@@ -24,4 +24,9 @@ bool is_idx_folder(const std::filesystem::path& folder);
 /// [samples, features], and labels [samples]. The result has no name or scaling yet.
 Dataset read_idx_folder(const std::filesystem::path& folder);
 
+/// Whether a file starts as one of IDX does.
+bool is_idx_file(const std::filesystem::path& path);
+/// One file's images, without labels.
+Dataset read_idx_images(const std::filesystem::path& path);
+
 }  // namespace fedengine::datasets

@@ -19,6 +19,7 @@
 #include <fedengine/datasets/own_data.hpp>
 #include <fedengine/datasets/parity.hpp>
 #include <fedengine/datasets/plain_text.hpp>
+#include <fedengine/datasets/table.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/engine/names.hpp>
@@ -60,6 +61,7 @@ constexpr std::array formats{
     Format{"a folder of PNG or JPEG images for each class", is_image_folder, read_image_folder,
            true},
     Format{"LEAF's JSON", is_leaf, read_leaf, true},
+    Format{"a table in CSV or TSV", is_table, read_table, true},
     Format{"a file of plain text", is_plain_text, read_plain_text},
 };
 
@@ -68,7 +70,21 @@ void refuse_test(const std::string& name, const LoadOptions& options) {
   throw InputError(fmt::format("--test cannot be used with {}, which has its own test set", name));
 }
 
+void refuse_table_options(const std::string& name, const LoadOptions& options) {
+  for (const auto& [option, given] : {std::pair("--label", !options.label.empty()),
+                                      {"--ignore", !options.ignore.empty()},
+                                      {"--categorical", !options.categorical.empty()},
+                                      {"--numeric", !options.numeric.empty()},
+                                      {"--regression", options.regression},
+                                      {"column:NAME", !options.client_column.empty()}}) {
+    if (given) throw InputError(fmt::format("{} is for tables, and {} is none", option, name));
+  }
+}
+
 Dataset read_path(const fs::path& path, const LoadOptions& options) {
+  // Spreadsheets save tables as .txt too.
+  if (!options.label.empty() && !fs::is_directory(path) && is_plain_text(path))
+    return read_table(path, options);
   std::vector<std::string_view> descriptions;
   for (const Format& format : formats) {
     descriptions.push_back(format.description);
@@ -106,7 +122,7 @@ Scaling standard_scaling(const Dataset& data) {
 }
 
 Scaling scaling_for(const Dataset& data, Normalize normalize) {
-  if (data.text != nullptr || data.table != nullptr) return {};
+  if (data.text != nullptr) return {};
   if (data.inputs.dtype() == DType::float32) return scaling_of_floats(data, normalize);
   switch (normalize) {
     case Normalize::unit:
@@ -135,6 +151,8 @@ void check_counts(const char* maker, Index classes, Index train, Index test) {
 Dataset load(const std::string& name_or_path, const LoadOptions& options) {
   Dataset data = read(name_or_path, options);
   data.name = name_or_path;
+  if (data.table != nullptr) return data;  // It is scaled by column.
+  refuse_table_options(name_or_path, options);
   data.scaling = scaling_for(data, options.normalize);
   data.fitted = data.text != nullptr ? options.vocabulary == nullptr
                                      : options.normalize == Normalize::standard;

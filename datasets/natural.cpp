@@ -9,7 +9,7 @@ Partition split_natural(const Dataset& data, Index clients, Index min_size) {
   if (data.sources == nullptr) {
     throw InputError(
         fmt::format("partition 'natural' needs data that names its own clients, as a play names "
-                    "its speakers, and {} does not; file:PATH can give them",
+                    "its speakers, and {} does not; column:NAME or file:PATH can give them",
                     data.name));
   }
   const Sources& sources = *data.sources;

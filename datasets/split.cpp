@@ -7,6 +7,7 @@
 
 #include <fedengine/datasets/partitioners.hpp>
 #include <fedengine/datasets/split.hpp>
+#include <fedengine/datasets/table_encoding.hpp>
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
@@ -58,6 +59,9 @@ Splitter natural(std::string_view /*argument*/) {
   };
 }
 
+// Reading the table has made that column its sources.
+Splitter column(std::string_view /*name*/) { return natural(""); }
+
 Splitter file(std::string_view path) {
   return [path](const Dataset& data, Index clients, Random /*random*/, Index /*min_size*/) {
     return read_split_file(data, path, clients);
@@ -70,9 +74,13 @@ struct Partitioner {
 };
 
 constexpr std::array partitioners{
-    Partitioner{"iid", iid},         Partitioner{"dirichlet:ALPHA", with_alpha<split_dirichlet>},
-    Partitioner{"labels:N", labels}, Partitioner{"quantity:ALPHA", with_alpha<split_quantity>},
-    Partitioner{"natural", natural}, Partitioner{"file:PATH", file},
+    Partitioner{"iid", iid},
+    Partitioner{"dirichlet:ALPHA", with_alpha<split_dirichlet>},
+    Partitioner{"labels:N", labels},
+    Partitioner{"quantity:ALPHA", with_alpha<split_quantity>},
+    Partitioner{"column:NAME", column},
+    Partitioner{"natural", natural},
+    Partitioner{"file:PATH", file},
 };
 
 std::string_view before_colon(std::string_view spec) { return spec.substr(0, spec.find(':')); }
@@ -101,6 +109,10 @@ std::vector<std::string> partition_specs() {
 
 void check_partition_spec(std::string_view spec) { parse(spec); }
 
+std::string client_column(std::string_view spec) {
+  return before_colon(spec) == "column" ? std::string(spec.substr(spec.find(':') + 1)) : "";
+}
+
 Partition split(const Dataset& data, std::string_view spec, Index clients, Random random,
                 const SplitOptions& options) {
   const auto [min_size, holdout] = options;
@@ -108,6 +120,10 @@ Partition split(const Dataset& data, std::string_view spec, Index clients, Rando
     throw InputError(fmt::format("min-client-size must be at least 1, not {}", min_size));
   if (std::isnan(holdout) || holdout < 0 || holdout >= 1) {
     throw InputError(fmt::format("holdout must be a share from 0 to below 1, not {}", holdout));
+  }
+  if (is_regression(data) && (spec.starts_with("dirichlet:") || spec.starts_with("labels:"))) {
+    throw InputError(
+        fmt::format("partition {} deals out classes, and a regression has none", spec));
   }
   Partition partition = parse(spec)(data, clients, random, min_size);
   for (Index client = 0; client < partition.clients(); ++client) {

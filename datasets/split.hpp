@@ -16,6 +16,10 @@ std::vector<std::string> partition_specs();
 /// Throws the InputError that split() would for a spec that is wrong whatever the data.
 void check_partition_spec(std::string_view spec);
 
+/// The NAME of "column:NAME", which LoadOptions::client_column must be for such a split. It is
+/// empty for any other.
+std::string client_column(std::string_view spec);
+
 struct SplitOptions {
   Index min_size = 1;  ///< The fewest samples that a client may have, before any are held out.
   /// The share of its samples that each client keeps for testing. Together they are then the test

@@ -6,6 +6,8 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include <fedengine/datasets/input_file.hpp>
 #include <fedengine/datasets/text.hpp>
@@ -32,6 +34,7 @@ void apply_byte_order_mark(std::string& text) {
 
 // Turns CRLF and CR into LF.
 void unify_line_ends(std::string& text) {
+  if (text.find('\r') == std::string::npos) return;
   std::size_t kept = 0;
   char previous = 0;
   for (const char letter : text) {
@@ -42,7 +45,9 @@ void unify_line_ends(std::string& text) {
 }
 
 bool is_ascii(std::string_view text) {
-  return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+  // Without an early exit, so that it is vectorised.
+  return std::accumulate(text.begin(), text.end(), std::uint8_t{0}, std::bit_or<std::uint8_t>()) <
+         0x80;
 }
 
 std::string normalized(std::string_view text, const icu::Normalizer2* (*form)(UErrorCode&)) {
@@ -59,9 +64,22 @@ std::string normalized(std::string_view text, const icu::Normalizer2* (*form)(UE
 }  // namespace
 
 std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) {
-  std::string text = InputFile(path).read_rest(max_bytes);
+  InputFile file(path);
+  std::error_code unknown;
+  const std::size_t stored = std::filesystem::file_size(path, unknown);
+  const auto check_size = [&](std::size_t size) {
+    if (size > max_bytes)
+      file.fail(fmt::format("it holds more than the limit of {} MiB", max_bytes >> 20));
+  };
+  if (!unknown) check_size(stored);
+  // All of a plain file comes at once, which spares a large one the copies of a growing string.
+  std::string text(unknown ? 0 : stored, '\0');
+  text.resize(file.read(std::as_writable_bytes(std::span(text))));
+  text += file.read_rest(max_bytes);
+  check_size(text.size());
   apply_byte_order_mark(text);
   unify_line_ends(text);
+  if (is_ascii(text) && text.find('\0') == std::string::npos) return text;
   for (std::string_view rest = text; !rest.empty();) {
     const char* at = rest.data();
     if (take_character(rest) > 0) continue;
@@ -70,8 +88,7 @@ std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) 
                                std::ranges::count(std::string_view(text.data(), at), '\n') + 1,
                                static_cast<unsigned char>(*at)));
   }
-  if (!is_ascii(text)) text = normalized(text, icu::Normalizer2::getNFCInstance);
-  return text;
+  return normalized(text, icu::Normalizer2::getNFCInstance);
 }
 
 std::string case_folded(std::string_view text) {

@@ -151,7 +151,7 @@ TEST_CASE("a bad row of AG News is named, with the cause") {
   const Scratch folder;
   const auto file = folder.write("train.csv", repeated(news, 20));
   CHECK_THAT(refusal([&] { load(folder.path()); }), ContainsSubstring("it has no test.csv"));
-  CHECK_THAT(refusal([&] { load(file); }), ContainsSubstring("a folder with AG News's"));
+  CHECK_THAT(refusal([&] { load(file); }), ContainsSubstring("a table needs --label"));
 }
 
 TEST_CASE("a given vocabulary is used in place of the data's own") {

@@ -48,6 +48,13 @@ Examples:
   fedengine train --optimizer adam --batch-size 64 --epochs 5
   fedengine train --dataset ag-news --model lstm --optimizer adam --batch-size 32)";
 
+constexpr const char* predict_footer =
+    R"(It prints CSV, with a row for each sample in the input's order.
+
+Examples:
+  fedengine predict runs/patients --input new-patients.csv > predictions.csv
+  fedengine predict runs/moon --input t10k-images-idx3-ubyte.gz)";
+
 constexpr const char* partition_footer =
     R"(The same options and seed give `run` the same split.
 
@@ -143,8 +150,8 @@ void refuse_missing_values(const CLI::App& command) {
   for (const CLI::Option* option : command.get_options()) {
     const auto is_option = [](const std::string& text) { return text.starts_with("--"); };
     // Empty is how a config file says "none"; here it is more likely an unset variable.
-    const bool empty =
-        option->get_name() == "--init" && std::ranges::count(option->results(), "") > 0;
+    const bool empty = (option->get_name() == "--init" || option->get_name() == "--test") &&
+                       std::ranges::count(option->results(), "") > 0;
     if (empty || std::ranges::any_of(option->results(), is_option)) {
       throw InputError(fmt::format("{} needs a value", option->get_name()));
     }
@@ -192,13 +199,23 @@ int dispatch(std::vector<std::string> arguments) {
       add_command(app, "train", "Train one model on all the data", train_footer);
   add_run_options(train_command);
 
+  CLI::App& predict_command =
+      add_command(app, "predict", "Apply a finished run's model to new data", predict_footer);
+  std::string run_folder;
+  predict_command.add_option("RUN", run_folder, "The run's folder")->type_name("")->required();
+  add_text(predict_command, "input", "FILE",
+           "Samples in the form of the run's data; labels are optional")
+      ->required();
+  add_some(predict_command, {"device", "precision", "conv"});
+
   CLI::App& partition_command =
       add_command(app, "partition", "Show who holds what, and save the split", partition_footer);
   add_text(partition_command, "config", "FILE", "Read options from TOML; the command line wins");
   add_text(partition_command, std::string(out_name), "FILE",
            "Save the split, for --partition file:FILE");
   add_some(partition_command,
-           {"dataset", "partition", "clients", "min-client-size", "holdout", "seed"});
+           {"dataset", "test", "label", "regression", "ignore", "categorical", "numeric",
+            "partition", "clients", "min-client-size", "holdout", "seed"});
 
   CLI::App& bench_command =
       add_command(app, "bench", "Measure training samples a second", bench_footer);
@@ -235,6 +252,9 @@ int dispatch(std::vector<std::string> arguments) {
   if (run_command.parsed()) return run(run_of(run_command));
   if (train_command.parsed()) return run(run_of(train_command));
   if (compare_command.parsed()) return compare(comparison_of(compare_command));
+  if (predict_command.parsed()) {
+    return predict(run_folder, *text_of(predict_command, "input"), config_of(predict_command));
+  }
   if (partition_command.parsed()) {
     Request request = request_of(partition_command);
     // A config file's `out` is a run's folder.

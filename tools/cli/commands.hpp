@@ -8,11 +8,14 @@
 // Each command returns its exit code, or throws InputError before it has changed anything.
 namespace fedengine::cli {
 
-int run(const Plan& plan);
-int compare(const Plan& plan);
+int run(const Plan& asked);
+int compare(const Plan& asked);
 
 /// Shows how the one run's split falls, and saves it if the plan has an `out`.
 int partition(const Plan& plan);
+
+/// Prints what the model in the folder `run` makes of each sample at the path `input`.
+int predict(const std::filesystem::path& run, const std::string& input, const Config& machine);
 
 struct BenchOptions {
   std::vector<std::string> workloads;  ///< None for all.

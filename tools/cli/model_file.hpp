@@ -13,6 +13,14 @@ namespace fedengine::cli {
 /// The experiment's global model, with metadata that describes the model and not the run.
 TensorFile model_file(federated::Experiment& experiment);
 
+/// What a model's file says beside its weights.
+struct SavedModel {
+  std::string name;
+  datasets::Dataset like;  ///< Its data without any samples, for datasets::load_inputs().
+};
+/// Throws an InputError that names the file if that is missing or damaged.
+SavedModel describe_model(const std::filesystem::path& path);
+
 /// Starting weights for `architecture`, which takes the file's widths if FedMA grew them. Throws an
 /// InputError that names the file if they do not fit.
 NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& architecture);
@@ -20,6 +28,10 @@ NamedTensors load_weights(const std::filesystem::path& path, nn::Architecture& a
 /// The vocabulary that a text model was saved with, or null. Throws an InputError that names the
 /// file if it is damaged.
 std::shared_ptr<const datasets::Vocabulary> load_vocabulary(const std::filesystem::path& path);
+
+/// Likewise for the encoding of a table.
+std::shared_ptr<const datasets::TableEncoding> load_table_encoding(
+    const std::filesystem::path& path);
 
 /// Throws InputError if the model in this file knows other tokens than those of `data`. Returns a
 /// notice if the file does not say.

@@ -17,6 +17,7 @@
 namespace fedengine::cli {
 namespace {
 
+using datasets::LoadOptions;
 using federated::Settings;
 using nn::ModelOptions;
 using optim::Recipe;
@@ -115,15 +116,16 @@ Option choice(const std::string& name, Value Part::* member, const Names& names,
 }
 
 // `clean` checks what was typed, and gives its usual spelling.
-Option free_text(std::string name, std::string Config::* member, std::string placeholder,
+template <class Part>
+Option free_text(std::string name, std::string Part::* member, std::string placeholder,
                  std::string help, Kind kind, std::string (*clean)(const std::string&),
                  std::string path_prefix = "") {
   return {std::move(name),
           std::move(placeholder),
           std::move(help),
           kind,
-          [=](Config& config, const std::string& text) { config.*member = clean(text); },
-          [=](const Config& config) { return config.*member; },
+          [=](Config& config, const std::string& text) { member_of(config, member) = clean(text); },
+          [=](const Config& config) { return member_of(config, member); },
           std::move(path_prefix)};
 }
 
@@ -137,6 +139,7 @@ std::string clean_dataset(const std::string& text) {
 
 std::string clean_model(const std::string& text) {
   if (is_layer_file(text)) return text;
+  if (lower_case(text) == auto_model) return std::string(auto_model);
   parse_choice("model", text.substr(0, text.find(':')), nn::model_names());
   return lower_case(text);
 }
@@ -250,9 +253,11 @@ std::vector<Option> data_options(bool central) {
       free_text("dataset", &Config::dataset, "NAME|PATH",
                 fmt::format("{}, or a path", fmt::join(datasets::dataset_names(), ", ")),
                 Kind::path, clean_dataset),
-      choice("normalize", &datasets::LoadOptions::normalize,
-             {"none", "unit", "symmetric", "standard", "auto"}, "Scaling"),
-      count("image-size", &datasets::LoadOptions::image_size, "auto",
+      free_text("test", &LoadOptions::test, "PATH",
+                "Your own data's test set; without it, 20% is held out", Kind::path, as_typed),
+      choice("normalize", &LoadOptions::normalize,
+             {"none", "unit", "symmetric", "standard", "auto"}, "Scaling; auto suits the data"),
+      count("image-size", &LoadOptions::image_size, "auto",
             "Side of the square that a folder's images are resized to"),
       flag("augment", &Settings::augment, "Shift and mirror training images at random")};
   if (central) return list;
@@ -268,12 +273,27 @@ std::vector<Option> data_options(bool central) {
   return list;
 }
 
+std::vector<Option> table_options() {
+  const auto columns = [](const char* name, std::string LoadOptions::* member, const char* help) {
+    return free_text(name, member, "A+B", help, Kind::word, as_typed);
+  };
+  return {free_text("label", &LoadOptions::label, "COLUMN", "The column to predict", Kind::word,
+                    as_typed),
+          flag("regression", &LoadOptions::regression, "It is a quantity, and not a class"),
+          columns("ignore", &LoadOptions::ignore, "Columns to leave out"),
+          columns("categorical", &LoadOptions::categorical,
+                  "Columns to take as categories, whatever they look like"),
+          columns("numeric", &LoadOptions::numeric,
+                  "Columns to take as numbers, even if they look like IDs")};
+}
+
 std::vector<Option> model_options() {
   return {
-      free_text("model", &Config::model, "NAME|FILE",
-                fmt::format("{}, or a .toml of layers; mlp:200:200 sets widths",
-                            fmt::join(nn::model_names(), ", ")),
-                Kind::path, clean_model),
+      free_text(
+          "model", &Config::model, "NAME|FILE",
+          fmt::format("{}, or a .toml of layers; mlp:200:200 sets widths; auto suits the data",
+                      fmt::join(nn::model_names(), ", ")),
+          Kind::path, clean_model),
       number("projection", &ModelOptions::projection,
              "Outputs of MOON's projection head; 0 for none"),
       free_text("init", &Config::init, "FILE", "Starting weights, as safetensors", Kind::path,
@@ -344,6 +364,7 @@ std::vector<Option> make_options(bool central) {
   const Option no_shuffle =
       flag("no-shuffle", &Settings::shuffle, "Take samples in their own order", false);
   add("Data", data_options(central));
+  add("Tables", table_options());
   add("Model", model_options());
   if (central) {
     add("Training",

@@ -14,6 +14,9 @@
 
 namespace fedengine::cli {
 
+/// Leaves the model to the data: see as_chosen().
+inline constexpr std::string_view auto_model = "auto";
+
 /// Everything that decides one run, at its defaults.
 struct Config {
   bool central = false;  ///< For `train`, whose epochs are the settings' rounds.
@@ -23,7 +26,7 @@ struct Config {
   Index clients = 0;  ///< 0 leaves it to the partition.
   datasets::SplitOptions split;
   double target_accuracy = 0;  ///< 0 for the most that all the runs reach.
-  std::string model = "cnn";
+  std::string model{auto_model};
   nn::ModelOptions model_options;  ///< Without what the data decides.
   std::string init;
   federated::Settings settings;  ///< Without initial weights: `init` names their file.

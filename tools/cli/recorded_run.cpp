@@ -9,6 +9,7 @@
 #include <fedengine/tools/cli/describe.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
 #include <fedengine/tools/cli/recorded_run.hpp>
+#include <fedengine/tools/cli/setup.hpp>
 #include <fedengine/tools/report/text.hpp>
 
 namespace fedengine::cli {
@@ -29,6 +30,7 @@ Plan in_folder(Plan plan, const Folder& folder) {
 }  // namespace
 
 Plan settled(Plan plan, const federated::Federation& federation) {
+  plan.runs.front() = as_chosen(plan.runs.front(), federation.task().data);
   plan.runs.front().clients = federation.task().partition.clients();
   federated::Settings& settings = plan.runs.front().settings;
   settings.lr = federation.settings().rate();

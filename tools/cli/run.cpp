@@ -62,9 +62,10 @@ std::string folder_name(std::size_t number, std::size_t count, const std::string
 
 }  // namespace
 
-int run(const Plan& plan) {
-  refuse_if_used(plan);
+int run(const Plan& asked) {
+  refuse_if_used(asked);
   Setup setup;
+  const Plan plan = setup.chosen(asked);
   const auto experiment = setup.experiment(plan.runs.front());
   note_unread_options(plan, setup);
 
@@ -77,13 +78,14 @@ int run(const Plan& plan) {
   return exit_code({result});
 }
 
-int compare(const Plan& plan) {
+int compare(const Plan& asked) {
+  refuse_if_used(asked);
+  Setup setup;
+  const Plan plan = setup.chosen(asked);
   const std::size_t count = plan.runs.size();
   const auto all_identities = identities(plan);
-  refuse_if_used(plan);
 
   // A mistake in the last run must not come to light after a night of the others.
-  Setup setup;
   std::vector<std::string> names;
   for (std::size_t i = 0; i < count; ++i) {
     names.push_back(folder_name(i + 1, count, RunResult{all_identities[i]}.label()));

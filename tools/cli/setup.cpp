@@ -1,11 +1,17 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <optional>
 
 #include <fedengine/datasets/split.hpp>
+#include <fedengine/datasets/table_encoding.hpp>
+#include <fedengine/engine/error.hpp>
+#include <fedengine/engine/files.hpp>
 #include <fedengine/federated/central.hpp>
 #include <fedengine/nn/models.hpp>
+#include <fedengine/nn/regression.hpp>
+#include <fedengine/optim/nbn.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/layer_file.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
@@ -14,6 +20,8 @@
 
 namespace fedengine::cli {
 namespace {
+
+using datasets::Normalize;
 
 datasets::Dataset load_with_progress(const Config& config) {
   std::optional<StatusLine> status;
@@ -30,11 +38,79 @@ datasets::Dataset load_with_progress(const Config& config) {
   };
   datasets::LoadOptions options = config.load;
   options.progress = show;
-  if (!config.init.empty()) options.vocabulary = load_vocabulary(config.init);
+  if (!config.central) options.client_column = datasets::client_column(config.partition);
+  if (!config.init.empty()) {
+    options.vocabulary = load_vocabulary(config.init);
+    options.table = load_table_encoding(config.init);
+  }
   return datasets::load(config.dataset, options);
 }
 
+std::vector<std::string> key_of(const Config& config) {
+  const datasets::LoadOptions& load = config.load;
+  return {
+      config.dataset,
+      config.init,
+      datasets::client_column(config.partition),
+      load.test,
+      load.label,
+      load.ignore,
+      load.categorical,
+      load.numeric,
+      fmt::format("{} {} {}", static_cast<int>(load.normalize), load.regression, load.image_size)};
+}
+
+// "12 features as 15 inputs, 2 classes (no, yes)"
+std::string contents_of(const datasets::Dataset& data) {
+  std::string text;
+  if (const datasets::TableEncoding* table = data.table.get()) {
+    text = fmt::format("{} features", table->features.size());
+    if (table->width() > std::ssize(table->features))
+      text += fmt::format(" as {} inputs", table->width());
+    if (table->regression())
+      return fmt::format("{}, a quantity ({})", text, excerpt(table->label.name));
+    text += ", ";
+  }
+  text += fmt::format("{} classes", data.classes);
+  if (data.class_names.empty() || data.classes > 10) return text;
+  std::vector<std::string> names(data.class_names.size());
+  std::ranges::transform(data.class_names, names.begin(), excerpt);
+  return fmt::format("{} ({})", text, fmt::join(names, ", "));
+}
+
+// What Normalize::automatic has done to `data`.
+Normalize automatic_scaling(const datasets::Dataset& data) {
+  if (data.table != nullptr) return Normalize::standard;
+  if (data.text != nullptr || data.inputs.dtype() == DType::uint8) return Normalize::symmetric;
+  return data.scaling.scale == 1 && data.scaling.shift == 0 ? Normalize::none : Normalize::standard;
+}
+
+void check_table(const Config& config, const datasets::Dataset& data) {
+  if (data.fitted && config.settings.is_private()) {
+    throw InputError(
+        "differential privacy would not hold: a table's scaling and categories come from its rows "
+        "without noise; give init a model whose table is public, or use numbers alone with "
+        "normalize none");
+  }
+  if (is_regression(data) && config.settings.optimizer.name == optim::nbn_name)
+    throw InputError("optimizer nbn trains classifiers, so it cannot take --regression");
+}
+
+}  // namespace
+
+Config as_chosen(Config config, const datasets::Dataset& data) {
+  if (config.load.normalize == Normalize::automatic)
+    config.load.normalize = automatic_scaling(data);
+  if (config.model != auto_model) return config;
+  constexpr Index cnn_side = 16;  // The least that its convolutions and poolings leave room for.
+  const Shape& shape = data.sample_shape;
+  const bool images = shape.rank() == 3 && std::min(shape[1], shape[2]) >= cnn_side;
+  config.model = data.text != nullptr ? "lstm" : (images ? "cnn" : "mlp:64");
+  return config;
+}
+
 nn::Architecture architecture_for(const Config& config, const datasets::Dataset& data) {
+  const std::string model = as_chosen(config, data).model;
   nn::ModelOptions options = config.model_options;
   if (data.text != nullptr) {
     options.vocabulary = std::ssize(data.text->vocabulary);
@@ -43,24 +119,50 @@ nn::Architecture architecture_for(const Config& config, const datasets::Dataset&
     options.low = data.scaling.shift;
     options.high = data.scaling.shift + 255 * data.scaling.scale;
   }
-  return make_model(config.model, data.sample_shape, data.classes, options);
+  if (!is_regression(data)) return make_model(model, data.sample_shape, data.classes, options);
+
+  const std::string family = model.substr(0, model.find(':'));
+  if (family != "mlp" && family != "softmax" && std::ranges::count(nn::model_names(), family) > 0) {
+    throw InputError(fmt::format(
+        "model '{}' cannot take --regression; choose mlp, or softmax for a linear one", model));
+  }
+  return nn::for_regression(make_model(model, {data.table->width()}, 1, options),
+                            1 / data.table->label.scale);
 }
 
-}  // namespace
-
 const datasets::Dataset& Setup::dataset(const Config& config) {
-  const std::tuple key(config.dataset, config.load.normalize, config.init);
+  const std::vector<std::string> key = key_of(config);
   if (!datasets_.contains(key)) datasets_.emplace(key, load_with_progress(config));
   return datasets_.at(key);
 }
 
+Plan Setup::chosen(Plan plan) {
+  Plan made = plan;
+  for (Config& config : made.runs) {
+    // A missing GPU is refused before a download.
+    choose_device(config.device, config.cuda);
+    const datasets::Dataset& data = dataset(config);
+    config = as_chosen(config, data);
+    datasets_.emplace(key_of(config), data);
+  }
+  // Otherwise its config.toml would no longer list the same runs.
+  for (const char* name : {"model", "normalize"}) {
+    if (made.values_of(find_option(name)).size() != plan.values_of(find_option(name)).size())
+      return plan;
+  }
+  return made;
+}
+
+void Setup::note_data(const datasets::Dataset& data, const std::string& samples) {
+  note(fmt::format("Data: {}; {}, {}", data.name, samples, contents_of(data)));
+  for (const std::string& line : data.notes) note(line);
+}
+
 std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config) {
-  // A missing GPU is refused before a download.
-  choose_device(config.device, config.cuda);
   const datasets::Dataset& data = dataset(config);
   if (config.central) {
-    note(fmt::format("Data: {}; {} training samples, {} test samples, {} classes", data.name,
-                     data.train_size, data.size() - data.train_size, data.classes));
+    note_data(data, fmt::format("{} training samples, {} test samples", data.train_size,
+                                data.size() - data.train_size));
     return experiment(config, data, {});
   }
   return experiment(config, data, partition(config));
@@ -71,9 +173,9 @@ datasets::Partition Setup::partition(const Config& config) {
   datasets::Partition partition =
       datasets::split(data, config.partition, config.clients,
                       Random(config.settings.seed).fork("partition"), config.split);
-  note(fmt::format("Data: {}; {} training samples among {} clients, {} test samples, {} classes",
-                   data.name, partition.samples.size(), partition.clients(), partition.test.size(),
-                   data.classes));
+  note_data(data,
+            fmt::format("{} training samples among {} clients, {} test samples",
+                        partition.samples.size(), partition.clients(), partition.test.size()));
   // The count may have come with the config of a run on another split.
   if (config.clients > 0 && config.partition.starts_with("file:") &&
       config.clients < datasets::split(data, config.partition, 0, Random()).clients()) {
@@ -92,7 +194,15 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
 
   nn::Architecture architecture = architecture_for(config, data);
   federated::Settings settings = config.settings;
+  const bool regression = is_regression(data);
+  if (data.table != nullptr) check_table(config, data);
   if (!config.init.empty()) {
+    if (data.table != nullptr && load_table_encoding(config.init) == nullptr) {
+      note(
+          fmt::format("Notice: {} names no columns, so it is taken to read this table's features "
+                      "in the order of their names",
+                      config.init));
+    }
     if (const auto notice = check_vocabulary(config.init, data)) note("Notice: " + *notice);
     settings.initial_weights = load_weights(config.init, architecture);
   }
@@ -105,6 +215,12 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
                 settings,
                 federated::Task{std::move(data), std::move(partition), std::move(architecture)},
                 device);
+  if (regression && made->is_personalized()) {
+    throw InputError(
+        fmt::format("{} cannot take --regression: clients' own models are scored only by accuracy",
+                    config.settings.algorithm));
+  }
+  if (regression) note("The loss is the mean squared error, in the label's own units");
   for (const std::string& notice : made->notices()) note("Notice: " + notice);
   return made;
 }

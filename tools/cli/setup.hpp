@@ -3,13 +3,18 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include <fedengine/federated/experiment.hpp>
-#include <fedengine/tools/cli/options.hpp>
+#include <fedengine/tools/cli/plan.hpp>
 
 namespace fedengine::cli {
+
+/// The config with the model and the scaling that "auto" stands for on this data.
+Config as_chosen(Config config, const datasets::Dataset& data);
+
+/// The config's model, sized for the data. Throws InputError if they do not go together.
+nn::Architecture architecture_for(const Config& config, const datasets::Dataset& data);
 
 /// Turns configs into experiments. However many there are, it loads each data set once and says
 /// each thing once.
@@ -17,6 +22,9 @@ class Setup {
  public:
   const datasets::Dataset& dataset(const Config& config);
   datasets::Partition partition(const Config& config);
+
+  /// The plan with as_chosen() runs, unless the data sets would choose differently.
+  Plan chosen(Plan plan);
 
   /// Throws InputError if a file is missing or damaged, or the options do not fit the data.
   std::unique_ptr<federated::Experiment> experiment(const Config& config);
@@ -30,7 +38,9 @@ class Setup {
   void say();
 
  private:
-  std::map<std::tuple<std::string, datasets::Normalize, std::string>, datasets::Dataset> datasets_;
+  void note_data(const datasets::Dataset& data, const std::string& samples);
+
+  std::map<std::vector<std::string>, datasets::Dataset> datasets_;  // By what they depend on.
   std::vector<std::string> notes_;
   std::size_t said_ = 0;
 };
