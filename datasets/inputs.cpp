@@ -13,6 +13,7 @@
 #include <fedengine/datasets/leaf.hpp>
 #include <fedengine/datasets/load.hpp>
 #include <fedengine/datasets/npz.hpp>
+#include <fedengine/datasets/own_data.hpp>
 #include <fedengine/datasets/table.hpp>
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/datasets/text_file.hpp>
@@ -113,6 +114,7 @@ Dataset load_inputs(const std::string& path, const Dataset& like) {
     throw_bad_file(path, fmt::format("its samples are {}, and the model's are {}",
                                      data.sample_shape.str(), like.sample_shape.str()));
   }
+  if (like.text == nullptr && like.table == nullptr) check_same_storage(path, data, like);
   data.name = path;
   data.labels = Tensor::zeros({data.inputs.size(0)}, {}, DType::int32);
   data.train_size = 0;

@@ -157,7 +157,11 @@ Dataset load(const std::string& name_or_path, const LoadOptions& options) {
   data.fitted = data.text != nullptr ? options.vocabulary == nullptr
                                      : options.normalize == Normalize::standard;
   // Other numbers than bytes have no range but the one that they are found to have.
-  data.fitted |= data.inputs.dtype() == DType::float32 && data.scaling.scale != 1;
+  if (data.text == nullptr && data.inputs.dtype() == DType::float32) {
+    const bool left_alone = data.scaling.scale == 1 && data.scaling.shift == 0;
+    data.fitted = options.normalize == Normalize::automatic ? !left_alone
+                                                            : options.normalize != Normalize::none;
+  }
   return data;
 }
 

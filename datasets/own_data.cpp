@@ -115,6 +115,15 @@ Scaling scaling_of_floats(const Dataset& data, Normalize normalize) {
   return {static_cast<float>(1 / span), static_cast<float>(-origin / span)};
 }
 
+void check_same_storage(const fs::path& path, const Dataset& data, const Dataset& like) {
+  const bool wants_bytes = !like.inputs.defined() || like.inputs.dtype() == DType::uint8;
+  if (wants_bytes == (data.inputs.dtype() == DType::uint8)) return;
+  throw_bad_file(path, wants_bytes
+                           ? "the model was trained on bytes; save these as uint8, from 0 to 255"
+                           : "it has bytes, but the model was trained on other numbers; save these "
+                             "as floats on the same scale, in an .npz");
+}
+
 Use use_named(std::string_view name) {
   const std::string word = lower_case(trimmed(name));
   if (word == "train" || word == "training") return Use::train;

@@ -30,6 +30,11 @@ Dataset with_labels(const std::filesystem::path& path, Dataset data,
 /// One scale and shift for float32 inputs, from the training samples.
 Scaling scaling_of_floats(const Dataset& data, Normalize normalize);
 
+/// Throws InputError unless both or neither are bytes, since other numbers have a scale of their
+/// own. `like` is of bytes unless it has float32 inputs.
+void check_same_storage(const std::filesystem::path& path, const Dataset& data,
+                        const Dataset& like);
+
 /// What a name such as "Train" or "val" says its samples are for.
 enum class Use : std::uint8_t { unsaid, train, test, validation };
 Use use_named(std::string_view name);

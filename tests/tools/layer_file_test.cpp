@@ -65,6 +65,9 @@ TEST_CASE("every kind of layer trains under FedMA, and its saved description reb
   succeed(box, run + "--rounds 0 --projection 3 --init a/model.safetensors --out b");
   CHECK(same_model(box, "a", "b"));
 
+  CHECK(split(succeed(box, "rm all.toml && fedengine predict a --input data").out, '\n').size() ==
+        41);
+
   const TensorFile file = load_safetensors(box.path("a/model.safetensors"));
   for (const char* name : {"conv3.bias", "bn2.running_var", "block2.downsample.0.weight",
                            "gn1.weight", "fc5.weight"}) {
@@ -77,6 +80,24 @@ TEST_CASE("every kind of layer trains under FedMA, and its saved description reb
   succeed(box,
           "fedengine train --dataset data --epochs 1 --device cpu --out c --model " FEDENGINE_SOURCE
           "/examples/models/small-resnet.toml");
+}
+
+TEST_CASE("a model of arrays predicts for arrays of the same kind, by its classes' names") {
+  const Sandbox box;
+  const std::string fixtures = FEDENGINE_FIXTURES "/own_data/";
+  box.write("net.toml", "layers = ['dense']");
+  succeed(box, fmt::format("fedengine train --dataset {}named.npz --model net.toml --epochs 1 "
+                           "--device cpu --out a",
+                           fixtures));
+  const auto predict = [&](const char* input) {
+    return box.shell("fedengine predict a --input " + fixtures + input);
+  };
+  const Outcome named = predict("named.npz");
+  CHECK_THAT(named.out, ContainsSubstring("ant,") || ContainsSubstring("bee,") ||
+                            ContainsSubstring("éléphant,"));
+  CHECK(predict("fortran_big_endian.npz").out == named.out);
+  CHECK_THAT(predict("keras.npz").err, ContainsSubstring("it has bytes"));
+  CHECK_THAT(predict("rgb.png").err, ContainsSubstring("it has bytes"));
 }
 
 TEST_CASE("moving the units of any of a listed model's groups leaves its outputs alone") {

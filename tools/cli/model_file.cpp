@@ -76,6 +76,7 @@ TensorFile model_file(federated::Experiment& experiment) {
                    {"sample_shape", task.data.sample_shape.str()},
                    {"classes", fmt::to_string(task.data.classes)},
                    {"scaling", json{task.data.scaling.scale, task.data.scaling.shift}.dump()}}};
+  if (task.data.inputs.dtype() == DType::float32) file.metadata["inputs"] = "float32";
   if (!task.data.class_names.empty()) {
     file.metadata["class_names"] =
         json(task.data.class_names).dump(-1, ' ', false, json::error_handler_t::replace);
@@ -103,6 +104,7 @@ SavedModel describe_model(const std::filesystem::path& path) {
   like.scaling = read_json(path, file, "scaling", [](const json& saved) {
     return datasets::Scaling{saved.at(0), saved.at(1)};
   });
+  if (file.metadata["inputs"] == "float32") like.inputs = Tensor::zeros({1, 1});  // For its type.
   if (file.metadata.contains("class_names")) {
     read_json(path, file, "class_names",
               [&](const json& saved) { saved.get_to(like.class_names); });
