@@ -60,9 +60,11 @@ struct GemmGrid {
 };
 
 /// How many blocks the registers of one multiprocessor are sure to hold without a spill. An oblong
-/// tile has more to load, and so more to keep.
+/// tile has more to load, and so more to keep. An input gradient's tall tile of single floats has
+/// most.
 template <class Tile>
 constexpr int resident_blocks(bool in_quads) {
+  if (!in_quads && Tile::rows > 2 * Tile::columns && !Tile::B::depth_is_fast) return 2;
   return in_quads && Tile::rows == Tile::columns ? 4 : 3;
 }
 

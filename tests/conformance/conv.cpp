@@ -264,7 +264,11 @@ void add_conv(kernels::Backend& reference, Cases& cases) {
       {1, 8, 4, 4, 32, 20, 1, 1, 2, 0},
       {1, 9, 4, 4, 32, 20, 1, 1, 2, 0},
       {1, 1024, 2, 2, 32, 1, 3, 3, 1, 1},
-      {1, 1025, 2, 2, 32, 1, 3, 3, 1, 1}};
+      {1, 1025, 2, 2, 32, 1, 3, 3, 1, 1},
+      // Channels in fours, for which a GPU too skips the taps that see only padding.
+      {2, 3, 2, 2, 36, 37, 3, 3, 2, 1},
+      {2, 3, 2, 3, 4, 5, 7, 8, 1, 4},
+      {1, 2, 1, 1, 4, 3, 1, 1, 3, 1}};
   constexpr std::array epilogues{Epilogue::none, Epilogue::relu, Epilogue::relu_pool};
   Index number = 0;
   for (ConvShape shape : shapes) {

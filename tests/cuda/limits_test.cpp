@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <random>
@@ -165,6 +166,36 @@ TEST_CASE("one launch gives a weight's gradient and its bias's") {
                             .d_bias = bias});
   CHECK((counters() - before).launches == 2);
   CHECK(sums.read() == Floats{12.0F * batch, 4.0F * batch});
+}
+
+TEST_CASE("a convolution neither reads nor steps the weights that meet only padding") {
+  const auto backend = make_backend();
+  // Of the 3 x 3 taps, only the lower right 2 x 2 meet the image.
+  const ConvShape shape{1, 1, 2, 2, 4, 1, 3, 3, 2, 1};
+  const auto weights = [](float live, float dead) {
+    Floats all(36, dead);
+    for (const Index tap : {4, 5, 7, 8}) std::fill_n(all.begin() + 4 * tap, 4, live);
+    return all;
+  };
+  DeviceArray weight(*backend, weights(2, NAN));
+  const DeviceArray bias(*backend, 1, 1);
+  const DeviceArray x(*backend, 16, 3);
+  const DeviceArray y(*backend, 1, 0);
+  const DeviceArray dx(*backend, 16, 0);
+  backend->run(ConvForward{shape, x.data(), {weight.data()}, {bias.data()}, y.data()});
+  CHECK(y.read() == Floats{97});
+  ConvBackward backward{shape, x.data(), {weight.data()}, nullptr, nullptr, y.data(), dx.data()};
+  backend->run(backward);
+  CHECK(dx.read() == Floats(16, 194));
+
+  weight.write(weights(2, -0.0F));  // Adding zero would clear their sign.
+  backward.d_weight = {weight.data(), 0, nullptr, true};
+  backward.d_bias = {bias.data(), 0, nullptr, true};
+  backend->run(backward);
+  const Floats stepped = weight.read();
+  CHECK(stepped == weights(293, 0));
+  CHECK(std::ranges::count_if(stepped, [](float value) { return std::signbit(value); }) == 20);
+  CHECK(bias.read() == Floats{98});
 }
 
 std::int64_t launches_of(const ConvShape& shape, ConvPath path) {
