@@ -193,10 +193,13 @@ void input_gradients(Context& context, const NormBackward& op, const NormLayout&
 void norm_backward(Context& context, const NormBackward& op) {
   const NormShape s = op.shape;
   const NormLayout layout(s);
+  // Something is read even without a ReLU, so that no branch keeps a thread's loads apart.
+  const float* outputs = s.relu ? op.y : op.dy;
   const auto* parts =
       reduce_lines<Sums>(context, layout, [=] __device__(Index at, Index set, Index channel) {
-        float g = op.dy[at];
-        if (op.shape.relu) ReluGradient{}(g, g, op.y[at]);
+        const float y = outputs[at];
+        float g = 0;
+        ReluGradient{}(g, op.dy[at], op.shape.relu ? y : 1.0F);
         const Index group = layout.group_of(set, channel);
         return Sums{g, g * ((op.x[at] - op.mean[group]) * op.inverse_deviation[group])};
       });

@@ -54,15 +54,20 @@ struct Forward {
 
   __device__ void cell(const Place& place, Quad a) const {
     const Kept kept(op.shape, op.memory, place);
-    add(a, kept.gates());
-    add(a, load(op.weights.bias_ih.of(place.client) + place.unit, parts(), depth()));
-    add(a, load(op.weights.bias_hh.of(place.client) + place.unit, parts(), depth()));
+    // All loads come first, so that they are on their way together.
+    const Quad of_inputs = kept.gates();
+    const Quad bias_ih = load(op.weights.bias_ih.of(place.client) + place.unit, parts(), depth());
+    const Quad bias_hh = load(op.weights.bias_hh.of(place.client) + place.unit, parts(), depth());
+    const float c_before = op.shape.cell == Cell::lstm && place.step > 0 ? kept.c(-1) : 0.0F;
+    add(a, of_inputs);
+    add(a, bias_ih);
+    add(a, bias_hh);
     float& h = result(place.at)[place.unit];
     if (op.shape.cell == Cell::tanh) {
       h = TanhCell::forward(a[0]);
       return;
     }
-    const LstmCell::Step step = LstmCell::forward(as_gates(a), place.step > 0 ? kept.c(-1) : 0.0F);
+    const LstmCell::Step step = LstmCell::forward(as_gates(a), c_before);
     kept.keep(as_quad(step.gates));
     kept.c(0) = step.c;
     h = step.h;

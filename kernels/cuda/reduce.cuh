@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
 
@@ -26,8 +27,9 @@ inline int team_size(Index extent, Index inner) {
   return power_above(std::clamp<Index>(extent / 16, 1, widest));
 }
 
+// Asking for only three resident blocks leaves the compiler the registers for many loads at once.
 template <class Value, class Source, class Sink>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 3)
     reduce_kernel(ReduceLayout layout, Source source, Sink sink) {
   const int thread = thread_in_block();
   const auto [down, across] = layout.threads_across.divide(thread);
@@ -41,9 +43,20 @@ __global__ void __launch_bounds__(block_threads)
   if (number < layout.results) {
     const Index begin = slice * layout.slice_extent;
     const Index end = std::min(begin + layout.slice_extent, layout.extent);
-#pragma unroll 8
-    for (Index i = begin + member; i < end; i += layout.team) {
-      result = combine(result, source(outer, i, inner));
+    // Terms are all read before any is combined, because a load does not move above a branch, and
+    // a division has one. Past the end, the last term is read again and dropped.
+    constexpr int together = 8;
+#pragma unroll 1
+    for (Index first = begin + member; first < end; first += Index{together} * layout.team) {
+      std::array<Value, together> terms;
+#pragma unroll
+      for (int n = 0; n < together; ++n) {
+        const Index i = first + Index{n} * layout.team;
+        const Value term = source(outer, std::min(i, end - 1), inner);
+        terms[n] = i < end ? term : Value{};
+      }
+#pragma unroll
+      for (const Value& term : terms) result = combine(result, term);
     }
   }
 

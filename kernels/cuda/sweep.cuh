@@ -131,8 +131,10 @@ class SweepBlock {
   int rows_ = 0, first_unit_ = 0, longest_ = 0;
 };
 
+// A block often has a multiprocessor to itself, so it must hide its own latency. Unless told that
+// two resident blocks will do, the compiler saves registers by waiting for the weights one by one.
 template <class Pass>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, 2)
     sweep_kernel(SweepGrid grid, Pass pass, int first_turn, int turns) {
   const SweepBlock<Pass> block(grid, pass);
   const int last = static_cast<int>(pass.op.shape.steps) - 1;
