@@ -14,8 +14,9 @@ double bytes_per_client(const Federation& federation, nn::Network& model) {
   const auto pool = std::make_shared<MemoryPool>(Device::cpu());
   const Scoped measured(MemoryPool::current(Device::cpu()), pool);
   const Scoped recording(grad_enabled(), true);
-  const Tensor features = model.features(task.data.gather(Tensor::zeros({1}, {}, DType::int32)));
-  const Tensor logits = model.head(features);
+  // With its loss, which may need far more than the head does: logits for every step of a text.
+  const Tensor zero = Tensor::zeros({1}, {}, DType::int32);
+  const nn::Assessment sample = model.assess(task.data.gather(zero), zero, {});
   // What the tape holds, its gradients, workspaces, and blocks cached for narrower cohorts.
   constexpr double copies_of_tape = 24;
   const auto tape = static_cast<double>(pool->bytes_in_use() * federation.batch_size());
@@ -27,7 +28,8 @@ double bytes_per_client(const Federation& federation, nn::Network& model) {
                          static_cast<double>(task.partition.clients());
   const auto views =
       static_cast<double>(federation.settings().augment ? federation.settings().epochs : 1);
-  const double table = views * samples * static_cast<double>(features.numel() * sizeof(float));
+  const double table =
+      views * samples * static_cast<double>(sample.features.numel() * sizeof(float));
   return copies_of_weights * weights + copies_of_tape * tape + copies_of_features * table;
 }
 

@@ -26,8 +26,8 @@ Device host_build(ConvPath path, ThreadOrder order = ThreadOrder::forward) {
 }
 
 /// Random texts of 0 to 5 tokens, so that each replay of a step meets other lengths.
-Task text_task(std::string_view model, bool next_token, const std::vector<Index>& sizes) {
-  constexpr Index words = 7;
+Task text_task(std::string_view model, bool next_token, const std::vector<Index>& sizes,
+               Index words = 7) {
   constexpr Index steps = 5;
   const nn::ModelOptions options{.vocabulary = words, .next_token = next_token};
   Task task =
@@ -97,6 +97,16 @@ TEST_CASE("a text model's warm round allocates nothing, and launches no more for
     CHECK(round.allocations == 0);
     CHECK(round.waits == 1);
   }
+}
+
+TEST_CASE("a cohort's width allows for the logits of every step of a text") {
+  const auto width = [](bool next_token) {
+    const Task task = text_task("rnn:1:1", next_token, std::vector<Index>(24, 4), 2000);
+    Experiment experiment(quick_settings("fedavg"), task,
+                          Device(make_backend({}, {.memory = std::size_t{32} << 20})));
+    return experiment.federation().cohort_width(task.architecture.widths);
+  };
+  CHECK(2 * width(true) <= width(false));
 }
 
 /// Of a forward pass over empty texts.
