@@ -52,6 +52,9 @@ if(FEDENGINE_WERROR)
   list(APPEND flags --Werror=all-warnings)
 endif()
 target_compile_options(fedengine_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
+# The hot kernels must keep everything in registers.
+set_source_files_properties(conv_handwritten.cu embedding.cu linear.cu norm.cu pool.cu recurrent.cu
+                            PROPERTIES COMPILE_OPTIONS -Xptxas=--warn-on-local-memory-usage,--warn-on-spills)
 target_link_options(fedengine_cuda PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
 target_link_libraries(fedengine_cuda PRIVATE CUDA::cublas fedengine_cudnn)

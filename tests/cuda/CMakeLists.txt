@@ -31,6 +31,9 @@ set_source_files_properties(host/memory.cpp host/threads.cpp PROPERTIES
                             COMPILE_OPTIONS -idirafter${compiler_headers})
 
 fedengine_test(cuda fedengine_cuda_host fedengine::conformance fedengine::federated)
+foreach(precision fp32 tf32)
+  add_test(NAME cuda_op_cases_${precision} COMMAND cuda_tests [${precision}])
+endforeach()
 
 add_executable(planted_fault planted_fault.cpp)
 fedengine_configure(planted_fault)

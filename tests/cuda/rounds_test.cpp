@@ -121,7 +121,11 @@ TEST_CASE("a change of learning rate between replays takes effect") {
 /// some cached blocks for good, which round 3 replaces.
 Counters warm_rounds(Settings settings, Index clients) {
   settings.rounds = settings.eval_every = 100;
-  Experiment experiment(settings, conv_task(std::vector<Index>(clients, 8)), host_build());
+  const std::vector<Index> sizes(clients, 8);
+  // Convolutions are slow to imitate, and only MOON runs a model in a way that FedAvg does not.
+  const bool conv = settings.algorithm == "fedavg" || settings.algorithm == "moon";
+  Experiment experiment(settings, conv ? conv_task(sizes) : dense_task("mlp:9", sizes),
+                        host_build());
   for (int round = 0; round <= 3; ++round) experiment.next();
   const Counters before = counters();
   for (int round = 4; round <= 6; ++round) experiment.next();

@@ -35,7 +35,7 @@ TEST_CASE("a GPU passes the op cases", "[.][card]") {
     WARN("there is no GPU to test: " << choice.reason);
     return;
   }
-  conformance::check_cuda(Device::cuda);
+  conformance::check_cuda(GENERATE(Precision::fp32, Precision::tf32), Device::cuda);
 }
 
 }  // namespace
