@@ -63,8 +63,10 @@ const Value* reduce_lines(Context& context, const NormLayout& layout, const Term
       context, s.sets(), lines, s.channels, layout.slices,
       [=] __device__(Index set, Index line, Index channel) -> Value {
         // Padding is read and then dropped, so that no branch keeps a thread's loads apart.
+        // valid_lines() would bring one.
+        const Index rows = s.rows != nullptr ? s.rows[set] : s.batch;
         const Value value = term((set * lines + line) * s.channels + channel, set, channel);
-        return line < s.valid_lines(set) ? value : Value{};
+        return line < rows * s.pixels ? value : Value{};
       },
       [=] __device__(Index slice, Index channel, Value part) {
         parts[slice * s.channels + channel] = part;
@@ -193,13 +195,10 @@ void input_gradients(Context& context, const NormBackward& op, const NormLayout&
 void norm_backward(Context& context, const NormBackward& op) {
   const NormShape s = op.shape;
   const NormLayout layout(s);
-  // Something is read even without a ReLU, so that no branch keeps a thread's loads apart.
-  const float* outputs = s.relu ? op.y : op.dy;
   const auto* parts =
       reduce_lines<Sums>(context, layout, [=] __device__(Index at, Index set, Index channel) {
-        const float y = outputs[at];
-        float g = 0;
-        ReluGradient{}(g, op.dy[at], op.shape.relu ? y : 1.0F);
+        float g = op.dy[at];
+        if (op.shape.relu) ReluGradient{}(g, g, op.y[at]);
         const Index group = layout.group_of(set, channel);
         return Sums{g, g * ((op.x[at] - op.mean[group]) * op.inverse_deviation[group])};
       });

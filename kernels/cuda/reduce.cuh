@@ -27,9 +27,9 @@ inline int team_size(Index extent, Index inner) {
   return power_above(std::clamp<Index>(extent / 16, 1, widest));
 }
 
-// Asking for only three resident blocks leaves the compiler the registers for many loads at once.
+// Asking for only two resident blocks leaves the compiler the registers for many loads at once.
 template <class Value, class Source, class Sink>
-__global__ void __launch_bounds__(block_threads, 3)
+__global__ void __launch_bounds__(block_threads, 2)
     reduce_kernel(ReduceLayout layout, Source source, Sink sink) {
   const int thread = thread_in_block();
   const auto [down, across] = layout.threads_across.divide(thread);
