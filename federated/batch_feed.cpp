@@ -52,7 +52,8 @@ void BatchFeed::add_lane(const Lane& lane, const Pass& pass, Route& route) {
        .steps = static_cast<int32_t>(cut_short ? lane.steps
                                                : kernels::ceil_div(size, pass.batch_size) * epochs),
        .step = 0,
-       .key = lane.random.fork(0).key()});
+       .key = lane.random.fork(0).key(),
+       .moved = pass.survey ? 0 : lane.moved});
   Random shuffling = lane.random.fork(1);
   for (Index epoch = 0; epoch < epochs; ++epoch) {
     route.order.resize(route.order.size() + size);

@@ -27,6 +27,7 @@ struct Lane {
   Random random;
   Index epochs = 0;  ///< If positive, in place of the pass's.
   Index steps = 0;   ///< If positive, it stops after this many, before the end of its last epoch.
+  Index moved = 0;   ///< As in kernels::Cursor.
 };
 
 struct Pass {

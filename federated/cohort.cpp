@@ -15,6 +15,14 @@ std::vector<Tensor> rows_of(const Tensor& matrix) {
   return rows;
 }
 
+// BatchNorm over two or three samples divides by a deviation that is often near zero, and one such
+// step can multiply a ResNet's weights by a thousand. So a last batch that is under half full
+// shares evenly with the one before it. Returns how many samples move.
+Index to_even_out(Index samples, Index batch_size) {
+  const Index last = samples % batch_size;
+  return samples > batch_size && last > 0 && 2 * last < batch_size ? (batch_size - last) / 2 : 0;
+}
+
 }  // namespace
 
 Cohort::Cohort(Round& round, Trainer& trainer, Index first, Index size)
@@ -46,6 +54,7 @@ void Cohort::train(const LocalTraining& training) {
     const Index size = std::ssize(lane.samples);
     const Index batches = kernels::ceil_div(size, batch_size);
     samples += lane.steps / batches * size + lane.steps % batches * batch_size;
+    if (lane.steps % batches == batches - 1) samples -= lane.moved;
   }
   round_.count_samples(samples);
 }
@@ -111,11 +120,15 @@ void Cohort::remember(const std::string& name, const Tensor& values) {
 
 std::vector<Lane> Cohort::lanes(const LocalTraining& training) const {
   const Random random = round_.random("training").fork(training.stage);
+  const bool evened = round_.settings().shuffle && layout().learned_size() < layout().size();
   std::vector<Lane> lanes;
   for (const Index client : clients_) {
     const Index steps = round_.steps(client, training);
     lanes.push_back({round_.task().partition.samples_of(client), random.fork(client),
-                     kernels::ceil_div(steps, round_.federation().batches_of(client)), steps});
+                     kernels::ceil_div(steps, round_.federation().batches_of(client)), steps,
+                     evened ? to_even_out(round_.task().partition.size_of(client),
+                                          round_.federation().batch_size())
+                            : 0});
   }
   return lanes;
 }

@@ -14,15 +14,21 @@ struct Cursor {
   std::int32_t steps;    ///< How many batches it takes in all.
   std::int32_t step;     ///< How many it has taken.
   std::uint64_t key;     ///< Of its random stream.
+  Index moved = 0;       ///< Samples that an epoch's last batch takes over from the one before it.
 
   /// The next batch: how many rows it has (none once the client is done), and where in `order`.
   FEDENGINE_PORTABLE Index rows(Index batch) const {
-    const Index left = samples - step % ceil_div(samples, batch) * batch;
-    return step >= steps ? 0 : (left < batch ? left : batch);
+    const Index number = step % ceil_div(samples, batch);
+    return step >= steps ? 0 : before(number + 1, batch) - before(number, batch);
   }
   FEDENGINE_PORTABLE Index start(Index batch) const {
     const Index batches = ceil_div(samples, batch);
-    return first + step / batches * samples + step % batches * batch;
+    return first + step / batches * samples + before(step % batches, batch);
+  }
+  /// The samples in an epoch's first `number` batches.
+  FEDENGINE_PORTABLE Index before(Index number, Index batch) const {
+    if (number * batch >= samples) return samples;
+    return number * batch - ((number + 1) * batch >= samples ? moved : 0);
   }
 };
 

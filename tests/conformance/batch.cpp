@@ -25,7 +25,9 @@ void next_batch(const NextBatch& call) {
     // Walks through the earlier batches, none of which crosses the end of an epoch.
     Index seen = 0;
     const auto next_size = [&] {
-      return std::min(call.batch, cursor.samples - seen % cursor.samples);
+      const Index left = cursor.samples - seen % cursor.samples;
+      if (left <= call.batch) return left;
+      return left <= 2 * call.batch ? call.batch - cursor.moved : call.batch;
     };
     for (Index step = 0; step < cursor.step; ++step) seen += next_size();
     const Index rows = cursor.step < cursor.steps ? next_size() : 0;
@@ -113,7 +115,9 @@ void check_next_batch(Trial& trial, Index batch, const Integers& sizes) {
   std::int32_t most_steps = 0;
   for (const std::int32_t size : sizes) {
     const auto steps = static_cast<std::int32_t>(2 * kernels::ceil_div(size, batch));
-    starts.push_back({2 * total, size, steps, 0, trial.random().bits64()});
+    const Index spare = size > batch && size % batch > 0 ? batch - size % batch : 0;
+    starts.push_back(
+        {2 * total, size, steps, 0, trial.random().bits64(), trial.random().below(spare + 1)});
     for (int epoch = 0; epoch < 2; ++epoch) {
       for (const std::int32_t position : shuffled(trial, size, total)) visits.push_back(position);
     }

@@ -122,6 +122,36 @@ TEST_CASE("Every baseline follows PyTorch round by round") {
   CHECK(cases == 31);
 }
 
+TEST_CASE("BatchNorm gets no tiny last batch, unless the samples keep their order") {
+  struct Watched final : nn::Network {
+    explicit Watched(std::vector<Index>& record) : sizes(record) {}
+    Tensor features(const Tensor& x) override {
+      if (training()) sizes.push_back(x.size(0));
+      return bn(x);
+    }
+    Tensor head(const Tensor& features) override { return fc(features); }
+
+    std::vector<Index>& sizes;
+    nn::BatchNorm& bn = add_module("bn", nn::BatchNorm(6));
+    nn::Linear& fc = add_module("fc", nn::Linear(6, 3));
+  };
+  const auto batches = [](Index samples, Index steps, bool shuffle = true) {
+    std::vector<Index> sizes;
+    const nn::Architecture watched{
+        "watched", {}, [&](const nn::Widths&) { return std::make_unique<Watched>(sizes); }};
+    const Settings settings{.rounds = 1, .steps = steps, .shuffle = shuffle, .threads = 1};
+    const Index counted =
+        run_all(settings, make_task(watched, {6}, 3, {samples})).metrics.back().samples;
+    CHECK(counted == std::accumulate(sizes.begin(), sizes.end(), Index{0}));
+    return sizes;
+  };
+  using Sizes = std::vector<Index>;
+  CHECK(batches(22, 0) == Sizes{10, 6, 6});
+  CHECK(batches(11, 3) == Sizes{6, 5, 6});
+  CHECK(batches(25, 0) == Sizes{10, 10, 5});
+  CHECK(batches(22, 0, false) == Sizes{10, 10, 2});
+}
+
 Settings with(const char* algorithm, AlgorithmOptions options = {}, Index rounds = 3,
               Index steps = 0) {
   Settings settings = quick_settings(algorithm);
@@ -243,8 +273,8 @@ TEST_CASE("Two clients with opposite labels: personal accuracy is near 100%, and
 }
 
 TEST_CASE("FedDyn at its defaults stays finite for 200 rounds at 10% participation") {
-  std::vector<Index> sizes;
-  for (Index client = 0; client < 30; ++client) sizes.push_back(1 + client * client / 10);
+  std::vector<Index> sizes(30);
+  for (Index client = 0; client < 30; ++client) sizes[client] = 1 + client * client / 10;
   const Settings settings{
       .algorithm = "feddyn", .rounds = 200, .clients_per_round = 3, .threads = 1};
   const Outcome outcome = run_all(settings, dense_task("mlp:16", sizes));
