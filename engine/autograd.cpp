@@ -26,50 +26,17 @@ void accumulate(Node& node, const Tensor& gradient) {
   }
 }
 
-// Where a tensor lies in its storage, in bytes: as `rows` stretches, each `period` after the last.
-struct Extent {
-  explicit Extent(const Tensor& tensor) : first(tensor.bytes() - tensor.storage().data()) {
-    const auto element = static_cast<Index>(size_of(tensor.dtype()));
-    end = first + element;
-    for (int axis = 1; axis < tensor.rank(); ++axis)
-      end += (tensor.shape()[axis] - 1) * tensor.strides()[axis] * element;
-    if (tensor.rank() == 0) return;
-    rows = tensor.shape()[0];
-    period = tensor.strides()[0] * element;
-  }
-
-  bool may_overlap(const Extent& other) const {
-    if (last() <= other.first || other.last() <= first) return false;
-    // The tensors of a cohort take turns, client by client.
-    const bool in_turn =
-        period == other.period && std::max(end, other.end) - std::min(first, other.first) <= period;
-    return !in_turn || (first < other.end && other.first < end);
-  }
-  Index last() const { return end + (rows - 1) * period; }
-
-  Index first, end;  // Of the first stretch.
-  Index rows = 1, period = 0;
-};
-
-// What put_on_tape() makes, and so every node that has constants.
-struct OpNode : Node {
-  std::vector<Extent> extents;  // One for each of those.
-};
-
 // A weight must not take its step early if an op reads its memory through a view off the tape. A
 // frozen weight is such a view, but of another part of the same storage.
 void withdraw_steps_of_constants(const std::vector<Node*>& nodes) {
   for (Node* leaf : nodes) {
-    const auto reads_leaf = [leaf](const Node* node) {
-      for (std::size_t i = 0; i < node->constants.size(); ++i) {
-        if (node->constants[i] == &leaf->value.storage() &&
-            static_cast<const OpNode*>(node)->extents[i].may_overlap(Extent(leaf->value))) {
-          return true;
-        }
+    if (!leaf->step.defined()) continue;
+    const Extent own(leaf->value);
+    for (const Node* node : nodes) {
+      for (const Extent& constant : node->constants) {
+        if (constant.may_overlap(own)) leaf->step = {};
       }
-      return false;
-    };
-    if (leaf->step.defined() && std::ranges::any_of(nodes, reads_leaf)) leaf->step = {};
+    }
   }
 }
 
@@ -155,15 +122,13 @@ bool needs_grad(std::initializer_list<const Tensor*> inputs) {
 
 void put_on_tape(const char* op, Tensor& result, std::initializer_list<const Tensor*> inputs,
                  Backward backward) {
-  auto node = std::make_shared<OpNode>();
+  auto node = std::make_shared<Node>();
   node->op = op;
   node->shape = result.shape();
   node->inputs.reserve(inputs.size());
   for (const Tensor* input : inputs) {
     node->inputs.push_back(input->node());
-    if (!input->defined() || input->requires_grad()) continue;
-    node->constants.push_back(&input->storage());
-    node->extents.emplace_back(*input);
+    if (input->defined() && !input->requires_grad()) node->constants.emplace_back(*input);
   }
   node->backward = std::move(backward);
   result.set_node(std::move(node));

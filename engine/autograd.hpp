@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include <fedengine/engine/extent.hpp>
 #include <fedengine/engine/scoped.hpp>
 #include <fedengine/engine/tensor.hpp>
 
@@ -44,7 +45,7 @@ struct Node {
   const char* op = "leaf";
   Shape shape;
   std::vector<std::shared_ptr<Node>> inputs;  ///< Null for those that want no gradient.
-  std::vector<const Storage*> constants;      ///< The memory of those.
+  std::vector<Extent> constants;              ///< The memory of those.
   Backward backward;
   Tensor gradient;  ///< The sum of what has arrived; undefined until some does.
   int waiting = 0;  ///< During backward(): the uses whose share has yet to arrive.

@@ -6,7 +6,6 @@
 #include <fedengine/engine/ops/rows.hpp>
 #include <fedengine/federated/trainer.hpp>
 #include <fedengine/kernels/arithmetic.hpp>
-#include <fedengine/nn/norm.hpp>
 
 namespace fedengine::federated {
 namespace {
@@ -67,9 +66,8 @@ Index Trainer::length_at(const BatchFeed& feed, Index step) const {
 
 void Trainer::step(const Batch& batch, const Penalty& penalty) {
   parameters_.set_clients(batch.clients);
-  nn::Step context{batch.rows, batch.keys};
+  nn::Step context{batch.rows, batch.keys, batch.inputs.size(0)};
   const Scoped in_step(nn::current_step(), &context);
-  const Scoped in_batch(nn::current_batch_rows(), batch.inputs.size(0));
 
   const auto [features, losses, objective] = layer_
                                                  ? model_->assess_layer(*layer_, batch.inputs)

@@ -76,6 +76,7 @@ class Module {
 struct Step {
   Tensor rows;              ///< int32 [clients]: how many of each client's rows are not padding.
   Tensor keys;              ///< int64 [clients]: each client's random key for this step.
+  Index batch_rows = 0;     ///< Of all the clients, with the padding; 0 if that is not known.
   std::uint64_t draws = 0;  ///< How many streams below those keys have been used.
 };
 

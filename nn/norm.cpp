@@ -30,8 +30,8 @@ Norm::Norm(Index channels, Index groups)
 Tensor Norm::apply(const Tensor& x, const Tensor& residual, bool relu) const {
   if (groups_ > 0) return group_norm(x, groups_, weight_, bias_, {residual, relu});
   const Step* step = current_step();
-  const Index rows = current_batch_rows();
-  if (step != nullptr && rows > 0 && x.size(0) != rows) {
+  const Index rows = step != nullptr ? step->batch_rows : 0;
+  if (rows > 0 && x.size(0) != rows) {
     throw InputError(fmt::format(
         "BatchNorm: wanted the batch's {} rows first, to tell padding from samples, got {}; put "
         "any other axes after the channels",
@@ -42,11 +42,6 @@ Tensor Norm::apply(const Tensor& x, const Tensor& residual, bool relu) const {
                                    .training = training(),
                                    .rows = step != nullptr ? step->rows : Tensor()};
   return batch_norm(x, weight_, bias_, statistics, {residual, relu});
-}
-
-Index& current_batch_rows() {
-  thread_local Index rows = 0;
-  return rows;
 }
 
 GroupNorm::GroupNorm(Index groups, Index channels) : Norm(channels, groups) {

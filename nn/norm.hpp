@@ -38,9 +38,6 @@ class BatchNorm final : public Norm {
   explicit BatchNorm(Index channels) : Norm(channels, 0) {}
 };
 
-/// How many rows the batch of this thread's step has, padding included; 0 if that is not known.
-Index& current_batch_rows();
-
 /// PyTorch's GroupNorm.
 class GroupNorm final : public Norm {
  public:
