@@ -177,12 +177,14 @@ std::map<std::string, std::string> fingerprints(const Federation& federation,
   samples.tensor(data.inputs);
   samples.tensor(data.labels);
   samples.list(std::array{data.scaling.scale, data.scaling.shift});
+  for (const std::string& name : data.class_names) samples.list(name);
   Writer split;
   split.list(partition.samples);
   split.list(partition.ends);
   split.list(partition.test);
   split.list(partition.test_owners);
   Writer model;
+  model.list(architecture.name);
   for (const Slot& slot : layout.slots()) {
     model.list(
         fmt::format("{} {} {} {}", slot.name, slot.shape.str(), slot.strides.str(), slot.offset));

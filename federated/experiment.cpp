@@ -48,6 +48,14 @@ Experiment::Experiment(const Settings& settings, Task task, Device device,
     notices_.push_back(std::move(notice));
   for (std::string& notice : too_few_to_matter(federation_)) notices_.push_back(std::move(notice));
 
+  const bool pretraining_set = settings.pretrain_lr != Settings().pretrain_lr ||
+                               settings.pretrain_epochs != Settings().pretrain_epochs;
+  if (pretraining_set && settings.pretrain_epochs > 0 && federation_.pretraining_rounds() == 0) {
+    notices_.emplace_back(
+        "pretrain-epochs and pretrain-lr have no effect under init, or on a model that is not "
+        "pretrained");
+  }
+
   const auto network =
       build(architecture, architecture.widths, federation_.random().fork("weights"));
   Parameters& parameters = network->parameters();

@@ -41,7 +41,8 @@ std::string leak_in(const Federation& federation, const Algorithm& algorithm,
   return data.text != nullptr
              ? "the vocabulary comes from the clients' texts without noise; give init a model "
                "whose vocabulary is public"
-             : "normalize standard measures the clients' samples without noise; choose another";
+             : "normalize standard measures the clients' samples without noise; choose one that "
+               "measures nothing, such as none";
 }
 
 }  // namespace

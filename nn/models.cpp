@@ -69,6 +69,14 @@ std::vector<std::string> model_names() {
   return names;
 }
 
+std::vector<std::string> models_reading(std::string_view option) {
+  std::vector<std::string> names;
+  for (const ModelEntry& entry : built_in()) {
+    if (std::ranges::count(entry.options, option) > 0) names.push_back(entry.name);
+  }
+  return names;
+}
+
 Architecture make_architecture(std::string_view model, const Shape& sample, Index classes,
                                const ModelOptions& options) {
   const std::string_view name = model.substr(0, model.find(':'));

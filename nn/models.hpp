@@ -28,6 +28,9 @@ struct ModelOptions {
 /// "softmax", "mlp", "lenet", ...
 std::vector<std::string> model_names();
 
+/// The models that read an option such as "gibbs-steps"; none if it is not particular to some.
+std::vector<std::string> models_reading(std::string_view option);
+
 /// A built-in model for samples of shape `sample`. Some take their widths, as in "mlp:200:200".
 /// Throws InputError if the name is unknown or the model does not fit the samples.
 Architecture make_architecture(std::string_view model, const Shape& sample, Index classes,

@@ -30,9 +30,9 @@ Architecture stacked(const ModelRequest& request) {
 
 ModelFamily autoencoders() {
   return {{"autoencoder", plain, {64}},
-          {"denoising-autoencoder", denoising, {200}},
-          {"sparse-autoencoder", sparse, {200}},
-          {"stacked-autoencoder", stacked, {200, 200}}};
+          {"denoising-autoencoder", denoising, {200}, false, {"corruption"}},
+          {"sparse-autoencoder", sparse, {200}, false, {"sparsity", "sparsity-weight"}},
+          {"stacked-autoencoder", stacked, {200, 200}, false, {"corruption"}}};
 }
 
 }  // namespace fedengine::nn

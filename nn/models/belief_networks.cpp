@@ -18,6 +18,9 @@ Architecture dbn(const ModelRequest& request) {
 
 }  // namespace
 
-ModelFamily belief_networks() { return {{"rbm", rbm, {200}}, {"dbn", dbn, {200, 200}}}; }
+ModelFamily belief_networks() {
+  return {{"rbm", rbm, {200}, false, {"gibbs-steps"}},
+          {"dbn", dbn, {200, 200}, false, {"gibbs-steps"}}};
+}
 
 }  // namespace fedengine::nn

@@ -96,9 +96,9 @@ struct Outcome {
   nn::Widths widths;
 };
 
-inline Outcome run_all(Settings settings, Task task, Device device = {},
+inline Outcome run_all(const Settings& settings, Task task, Device device = {},
                        std::unique_ptr<Algorithm> algorithm = nullptr) {
-  Experiment experiment(std::move(settings), std::move(task), device, std::move(algorithm));
+  Experiment experiment(settings, std::move(task), device, std::move(algorithm));
   std::vector<RoundMetrics> metrics;
   while (!experiment.done()) metrics.push_back(experiment.next());
   return {std::move(metrics), experiment.weights(), experiment.model().widths};

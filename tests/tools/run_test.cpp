@@ -254,6 +254,11 @@ TEST_CASE("an option that will not be used gets a notice") {
              ContainsSubstring("no momentum") && ContainsSubstring("moon-mu is only for"));
   CHECK_THAT(succeed(box, "fedengine run $tiny").err, !ContainsSubstring("Notice"));
   CHECK(box.list("runs").size() == 2);
+  CHECK_THAT(
+      succeed(box, "fedengine run $tiny --gibbs-steps 2 --pretrain-lr 1").err,
+      ContainsSubstring("only for --model rbm or dbn") && ContainsSubstring("not pretrained"));
+  CHECK_THAT(succeed(box, "fedengine compare $tiny --optimizer sgd,adam --momentum 0.5").err,
+             ContainsSubstring("adam has no momentum, so that is ignored (in 1 of 2 runs)"));
 }
 
 TEST_CASE("a folder that holds a run is never overwritten") {

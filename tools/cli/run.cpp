@@ -1,6 +1,7 @@
 // `run`, `train` and `compare`.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>
@@ -24,9 +25,17 @@ using report::RunResult;
 void note_unread_options(const Plan& plan, Setup& setup) {
   for (const Option& option : options(plan.central())) {
     const auto is_default = [&](const Config& config) { return option.is_default(config); };
-    if (!plan.reads(option) && !std::ranges::all_of(plan.runs, is_default)) {
+    if (std::ranges::all_of(plan.runs, is_default)) continue;
+    const std::vector<std::string> models = nn::models_reading(option.name);
+    const auto has_one = [&](const Config& config) {
+      return std::ranges::count(models, config.model.substr(0, config.model.find(':'))) > 0;
+    };
+    if (!plan.reads(option)) {
       setup.note(fmt::format("Notice: {} is only for --algorithm {}, so it is ignored", option.name,
                              option.algorithm));
+    } else if (!models.empty() && std::ranges::none_of(plan.runs, has_one)) {
+      setup.note(fmt::format("Notice: {} is only for --model {}, so it is ignored", option.name,
+                             fmt::join(models, " or ")));
     }
   }
 }

@@ -221,7 +221,11 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
                     config.settings.algorithm));
   }
   if (regression) note("The loss is the mean squared error, in the label's own units");
-  for (const std::string& notice : made->notices()) note("Notice: " + notice);
+  ++experiments_;
+  for (const std::string& notice : made->notices()) {
+    note("Notice: " + notice);
+    ++experiments_with_["Notice: " + notice];
+  }
   return made;
 }
 
@@ -230,7 +234,13 @@ void Setup::note(const std::string& line) {
 }
 
 void Setup::say() {
-  while (said_ < notes_.size()) print_notice(notes_[said_++]);
+  for (; said_ < notes_.size(); ++said_) {
+    const std::string& line = notes_[said_];
+    const auto some = experiments_with_.find(line);
+    const bool of_all = some == experiments_with_.end() || some->second == experiments_;
+    print_notice(of_all ? line
+                        : fmt::format("{} (in {} of {} runs)", line, some->second, experiments_));
+  }
 }
 
 }  // namespace fedengine::cli

@@ -43,6 +43,8 @@ class Setup {
   std::map<std::vector<std::string>, datasets::Dataset> datasets_;  // By what they depend on.
   std::vector<std::string> notes_;
   std::size_t said_ = 0;
+  Index experiments_ = 0;
+  std::map<std::string, Index> experiments_with_;  // By notice.
 };
 
 }  // namespace fedengine::cli
