@@ -17,10 +17,12 @@ std::vector<Tensor> rows_of(const Tensor& matrix) {
 
 // BatchNorm over two or three samples divides by a deviation that is often near zero, and one such
 // step can multiply a ResNet's weights by a thousand. So a last batch that is under half full
-// shares evenly with the one before it. Returns how many samples move.
+// shares evenly with the one before it, if both then have enough. Returns how many samples move.
 Index to_even_out(Index samples, Index batch_size) {
+  constexpr Index enough = 4;
   const Index last = samples % batch_size;
-  return samples > batch_size && last > 0 && 2 * last < batch_size ? (batch_size - last) / 2 : 0;
+  const bool helps = last > 0 && 2 * last < batch_size && batch_size + last >= 2 * enough;
+  return samples > batch_size && helps ? (batch_size - last) / 2 : 0;
 }
 
 }  // namespace
