@@ -8,23 +8,16 @@
 namespace fedengine::cli {
 namespace {
 
-// Saving then takes about 3% of the time, which leaves room for a state that grows, and for the
-// end.
-constexpr double work_per_cost = 30;
-
-// Until one has been timed.
-double guess_seconds(const federated::Experiment& experiment) {
-  constexpr double floats_a_second = 50e6;
-  return 0.01 + static_cast<double>(experiment.model().layout.size()) / floats_a_second;
+Index numbers_in(const NamedTensors& state) {
+  Index numbers = 0;
+  for (const auto& [name, tensor] : state) numbers += tensor.numel();
+  return numbers;
 }
 
 }  // namespace
 
 Checkpoints::Checkpoints(Plan plan, federated::Experiment& experiment)
-    : plan_(std::move(plan)),
-      experiment_(experiment),
-      first_layout_(experiment.model().layout),
-      cost_(guess_seconds(experiment)) {}
+    : plan_(std::move(plan)), experiment_(experiment), first_layout_(experiment.model().layout) {}
 
 const SettingTexts& Checkpoints::fingerprints() {
   if (fingerprints_.empty())
@@ -46,7 +39,6 @@ std::string Checkpoints::restore() {
     }
     check(saved);
     experiment_.restore(saved.tensors);
-    last_ = Clock::now();
     const Index round = experiment_.history().back().round;
     if (experiment_.done() && damage.empty())
       return fmt::format("{} is already finished", plan_.out.string());
@@ -76,10 +68,22 @@ void Checkpoints::check(const TensorFile& saved) {
   }
 }
 
-bool Checkpoints::due() const {
+bool Checkpoints::due() {
   const Index every = plan_.runs.front().checkpoint_every;
   if (every > 0) return experiment_.history().back().round % every == 0;
-  return wanted() && Clock::now() - last_ >= work_per_cost * cost_;
+
+  // Twice, to leave room for the one at the end.
+  constexpr double share_of_time = 0.04;
+  const auto affordable = [&] {
+    return spent_ + 2 * cost_ <= share_of_time * (Clock::now() - start_);
+  };
+  if (!wanted() || !affordable()) return false;
+  // The state grows as more clients take part.
+  constexpr double numbers_a_second = 100e6;
+  const Index numbers = numbers_in(experiment_.state());
+  cost_ +=
+      Seconds(static_cast<double>(numbers - std::exchange(numbers_, numbers)) / numbers_a_second);
+  return affordable();
 }
 
 void Checkpoints::save(const std::function<void()>& first) {
@@ -93,8 +97,8 @@ void Checkpoints::save(const std::function<void()>& first) {
       plan_.out / checkpoint_name, file,
       latest_is_damaged_ ? std::filesystem::path() : plan_.out / backup_name);
   latest_is_damaged_ = false;
-  last_ = Clock::now();
-  cost_ = last_ - start;
+  numbers_ = numbers_in(file.tensors);
+  spent_ += cost_ = Clock::now() - start;
 }
 
 }  // namespace fedengine::cli

@@ -24,12 +24,13 @@ class Checkpoints {
 
   bool wanted() const { return plan_.runs.front().checkpoint_every != Config::never; }
   /// Whether the round that has just ended should be saved.
-  bool due() const;
+  bool due();
   /// The time that `first` takes counts as part of the cost.
   void save(const std::function<void()>& first);
 
  private:
   using Clock = std::chrono::steady_clock;
+  using Seconds = std::chrono::duration<double>;
 
   const SettingTexts& fingerprints();
   void check(const TensorFile& saved);
@@ -39,8 +40,11 @@ class Checkpoints {
   Layout first_layout_;
   SettingTexts fingerprints_;
   bool latest_is_damaged_ = false;
-  Clock::time_point last_ = Clock::now();
-  std::chrono::duration<double> cost_;  // Of the last save.
+  Clock::time_point start_ = Clock::now();
+  Seconds spent_{};
+  // What the next save should take, and for how many numbers that was reckoned.
+  Seconds cost_{0.01};
+  Index numbers_ = 0;
 };
 
 }  // namespace fedengine::cli

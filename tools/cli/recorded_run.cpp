@@ -132,7 +132,7 @@ void RecordedRun::play_rounds(const std::string& title) {
 
 // Part-way through a round the state is of neither it nor the last, so it can be saved only here.
 // An interrupt therefore waits for the round's end if earlier ones are unsaved. That wait is short,
-// because a long round is always worth a checkpoint.
+// because a long round pays for a checkpoint.
 void RecordedRun::record(const federated::RoundMetrics& metrics, MetricsFile& file) {
   const auto held = hold_interrupts();
   if (metrics.test_loss) scored_model_ = model_file(experiment_);
