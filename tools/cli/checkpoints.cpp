@@ -73,7 +73,7 @@ bool Checkpoints::due() {
   if (every > 0) return experiment_.history().back().round % every == 0;
 
   // Twice, to leave room for the one at the end.
-  constexpr double share_of_time = 0.04;
+  constexpr double share_of_time = 0.03;
   const auto affordable = [&] {
     return spent_ + 2 * cost_ <= share_of_time * (Clock::now() - start_);
   };
