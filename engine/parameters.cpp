@@ -42,7 +42,8 @@ void Parameters::set_clients(Index clients) {
 void Parameters::freeze(const std::vector<std::string>& names) {
   std::vector<bool> frozen(list_.size());
   for (const std::string& name : names) frozen[&layout_.slot(name) - layout_.slots().data()] = true;
-  if (std::exchange(frozen_, frozen) != frozen) bind();
+  frozen_ = frozen;
+  bind();
 }
 
 const Tensor& Parameters::gradients() {

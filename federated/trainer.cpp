@@ -86,6 +86,9 @@ void Trainer::step(const Batch& batch, const Penalty& penalty) {
 }
 
 void Trainer::prepare(const LocalTraining& training, Index clients) {
+  // This also gives the weights new leaves. A leaf remembers having been viewed, and then steps by
+  // another route, so the rounding would depend on what this worker did before.
+  parameters_.freeze(training.frozen);
   const bool pulled = training.proximal.centre.defined();
   if (!optimizer_ || training.optimizer != recipe_ || pulled != proximal_.centre.defined() ||
       training.frozen != frozen_ || training.layer != layer_) {
@@ -96,7 +99,6 @@ void Trainer::prepare(const LocalTraining& training, Index clients) {
     proximal_ = pulled ? optim::Proximal{Tensor::empty_like(parameters_.values()),
                                          Tensor::empty_like(loss_sums_)}
                        : optim::Proximal{};
-    parameters_.freeze(frozen_);
     optimizer_.reset();
     optimizer_ = optim::make_optimizer(parameters_, recipe_, 0);  // The rate comes with each batch.
     optimizer_->pull(proximal_);

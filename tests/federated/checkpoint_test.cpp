@@ -74,6 +74,13 @@ TEST_CASE("So do private runs, and central training with its optimiser's state")
   }
 }
 
+TEST_CASE("A worker that has pretrained takes the same steps as a new one") {
+  // At so large a batch, a step that is fused rounds differently from one that is not.
+  const Task task = dense_task("dbn:6", {300});
+  check_resumes({.batch_size = 0, .lr = 0.5, .pretrain_epochs = 1},
+                [&](const Settings& given) { return std::make_unique<Experiment>(given, task); });
+}
+
 TEST_CASE("A checkpoint with any byte changed, cut short or added is refused") {
   const ScratchFile file;
   const Tensor turned = fedengine::testing::counting({2, 3}).transpose(0, 1);
