@@ -51,18 +51,9 @@ inline Task make_task(nn::Architecture architecture, const Shape& shape, Index c
 /// A Chain of these hidden layers that can be rebuilt at other widths.
 inline nn::Architecture chain(const std::vector<nn::Link>& links, const Shape& shape,
                               Index classes) {
-  nn::Architecture architecture{"chain"};
-  for (const nn::Link& link : links) {
-    if (link.width > 0) architecture.widths.push_back(link.width);
-  }
-  architecture.build = [=](const nn::Widths& widths) {
-    std::vector<nn::Link> resized = links;
-    for (auto width = widths.begin(); nn::Link & link : resized) {
-      if (link.width > 0) link.width = *width++;
-    }
-    return std::make_unique<nn::Chain>(resized, shape, classes);
-  };
-  return architecture;
+  return {"chain", nn::widths_of(links), [=](const nn::Widths& widths) {
+            return std::make_unique<nn::Chain>(nn::resized(links, widths), shape, classes);
+          }};
 }
 
 /// Unequal, in no order, and with short last batches at a batch size of 4.

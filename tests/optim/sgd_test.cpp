@@ -7,6 +7,7 @@
 #include <fedengine/nn/models.hpp>
 #include <fedengine/optim/sgd.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/support/fixtures.hpp>
 #include <fedengine/tests/support/spy_backend.hpp>
 #include <fedengine/tests/support/tensors.hpp>
 

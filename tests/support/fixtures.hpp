@@ -26,6 +26,11 @@ inline NamedTensors fixture_tensors(const std::string& name, const std::string& 
   return below(load_safetensors(FEDENGINE_FIXTURES "/" + name + ".safetensors").tensors, prefix);
 }
 
+/// Those that tools/oracle/layers.py wrote.
+inline NamedTensors from_pytorch(const std::string& prefix) {
+  return fixture_tensors("layers", prefix);
+}
+
 using OpOfInputs = std::function<Tensor(const std::vector<Tensor>&)>;
 
 /// Checks that `op` takes a fixture's NAME/x0, x1, ... to its y, and its dy back to dx0, dx1, ...

@@ -63,16 +63,6 @@ std::string refusal(const Work& work) {
   return "no error";
 }
 
-/// The tensors below `prefix`, which ends in a slash, of those that tools/oracle/layers.py wrote.
-inline NamedTensors from_pytorch(const std::string& prefix) {
-  NamedTensors found;
-  for (const auto& [name, tensor] :
-       load_safetensors(FEDENGINE_FIXTURES "/layers.safetensors").tensors) {
-    if (name.starts_with(prefix)) found[name.substr(prefix.size())] = tensor;
-  }
-  return found;
-}
-
 }  // namespace testing
 }  // namespace fedengine
 
