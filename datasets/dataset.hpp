@@ -63,6 +63,8 @@ struct Dataset {
   /// The scaled inputs [samples, sample_shape...] of the int32 `samples`, zero for a negative one.
   /// Texts are cut to `steps`, if that is positive.
   Tensor gather(const Tensor& samples, Index steps = 0) const;
+  /// A batch of the first sample alone, to try a model on. The data must be on the host.
+  Tensor first_sample() const { return gather(Tensor::zeros({1}, {}, DType::int32)); }
   /// The steps that these texts need, at least 1. It is 0 if the samples are not texts.
   Index longest(std::span<const std::int32_t> samples) const;
 

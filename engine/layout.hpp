@@ -32,6 +32,7 @@ class Layout {
   Index size() const { return slots_.empty() ? 0 : slots_.back().end; }
   /// Floats in a row before its statistics.
   Index learned_size() const;
+  bool has_statistics() const { return learned_size() < size(); }
   /// Zeroes the statistics in every row of `flat`.
   void clear_statistics(const Tensor& flat) const;
   /// Floats in the model itself.

@@ -122,7 +122,7 @@ void Cohort::remember(const std::string& name, const Tensor& values) {
 
 std::vector<Lane> Cohort::lanes(const LocalTraining& training) const {
   const Random random = round_.random("training").fork(training.stage);
-  const bool evened = round_.settings().shuffle && layout().learned_size() < layout().size();
+  const bool evened = round_.settings().shuffle && layout().has_statistics();
   std::vector<Lane> lanes;
   for (const Index client : clients_) {
     const Index steps = round_.steps(client, training);

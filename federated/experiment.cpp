@@ -61,8 +61,7 @@ Experiment::Experiment(const Settings& settings, Task task, Device device,
   Parameters& parameters = network->parameters();
   if (!settings.initial_weights.empty()) parameters.load(settings.initial_weights);
   global_ = {architecture.widths, parameters.layout(), parameters.values().to(device)};
-  personal_ =
-      algorithm_->personal_tensors(*network, data.gather(Tensor::zeros({1}, {}, DType::int32)));
+  personal_ = algorithm_->personal_tensors(*network, data.first_sample());
 
   check_aggregation(federation_, *algorithm_, global_.layout);
   check_privacy(federation_, *algorithm_, global_.layout);

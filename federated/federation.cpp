@@ -57,7 +57,7 @@ void check_indices(const datasets::Dataset& data, const datasets::Partition& par
 void check_logits(const datasets::Dataset& data, nn::Network& model, const std::string& name) {
   const NoGrad no_grad;
   model.eval();
-  const Tensor logits = model.forward(data.gather(Tensor::zeros({1}, {}, DType::int32)));
+  const Tensor logits = model.forward(data.first_sample());
   if (logits.shape() != Shape{1, data.classes}) {
     throw InputError(fmt::format("model '{}' gives one sample {} logits, but there are {} classes",
                                  name, logits.shape().str(), data.classes));

@@ -30,7 +30,7 @@ std::string leak_in(const Federation& federation, const Algorithm& algorithm,
   }
   if (settings.aggregate != Aggregation::mean)
     return "the noise is scaled to a sum, and so needs aggregate mean";
-  if (layout.learned_size() < layout.size()) {
+  if (layout.has_statistics()) {
     return "BatchNorm's statistics would leave the clients without noise; use GroupNorm, as "
            "resnet18-gn does";
   }

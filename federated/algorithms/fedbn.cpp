@@ -15,7 +15,7 @@ class FedBn final : public PartlyShared {
 
   Names notices(const Settings& /*settings*/, const Task& task) const override {
     const Layout layout = initial_model(task.architecture, task.architecture.widths).layout;
-    if (layout.learned_size() < layout.size()) return {};
+    if (layout.has_statistics()) return {};
     return {"This model has no BatchNorm, so FedBN is FedAvg"};
   }
 };

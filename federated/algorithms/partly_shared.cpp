@@ -28,7 +28,7 @@ void PartlyShared::run(Round& round, Model& global) const {
 
 Names PartlyShared::notices(const Settings& settings, const Task& task) const {
   const auto network = build(task.architecture, task.architecture.widths);
-  const Tensor sample = task.data.gather(Tensor::zeros({1}, {}, DType::int32));
+  const Tensor sample = task.data.first_sample();
   if (personal_tensors(*network, sample) != all_tensors(network->parameters().layout())) return {};
   return {settings.algorithm + "'s clients keep the whole of this model, so nothing is shared"};
 }

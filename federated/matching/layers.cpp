@@ -99,7 +99,7 @@ bool is_follower(const Layers& layers, const std::string& name) {
 // uses, but the tape can: with all else frozen, it shows which half of the model reads a tensor.
 void find_output(Layers& layers, nn::Network& model, const datasets::Dataset& data) {
   Parameters& parameters = model.parameters();
-  const Tensor x = data.gather(Tensor::zeros({1}, {}, DType::int32));
+  const Tensor x = data.first_sample();
   model.eval();
   for (const std::string& name : std::exchange(layers.others, {})) {
     if (is_follower(layers, name)) {
