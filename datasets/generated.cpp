@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include <fedengine/datasets/generated.hpp>
 #include <fedengine/datasets/sheet.hpp>
@@ -11,6 +13,8 @@
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
+#include <fedengine/kernels/cpu/parallel.hpp>
+#include <fedengine/kernels/random.hpp>
 
 namespace fedengine::datasets {
 namespace {
@@ -172,6 +176,65 @@ Dataset toy_texts(Arguments arguments, const LoadOptions& /*options*/) {
   return data;
 }
 
+// The label of x is the k with the largest w_k . (x - 127.5). In whole numbers, so that it is the
+// same on every machine.
+class Teacher {
+ public:
+  static constexpr Index features = 60;
+  static constexpr Index classes = 10;
+  /// Random bits come 16 bytes at a time. The weights of the last four bytes are zero.
+  using Sample = std::array<std::uint8_t, 64>;
+
+  explicit Teacher(Random random) {
+    for (auto& weights : weights_) {
+      for (std::int16_t& weight : std::span(weights).first(features))
+        weight = static_cast<std::int16_t>(random.below(2001) - 1000);
+    }
+  }
+
+  std::int32_t label(const Sample& sample) const {
+    std::array<std::int16_t, Sample().size()> centred{};
+    std::ranges::transform(sample, centred.begin(), [](int byte) { return 2 * byte - 255; });
+    std::array<std::int32_t, classes> scores{};
+    for (Index k = 0; k < classes; ++k)
+      scores[k] = std::inner_product(centred.begin(), centred.end(), weights_[k].begin(), 0);
+    return static_cast<std::int32_t>(std::ranges::max_element(scores) - scores.begin());
+  }
+
+ private:
+  std::array<std::array<std::int16_t, Sample().size()>, classes> weights_{};
+};
+
+Dataset synthetic(Arguments arguments, const LoadOptions& /*options*/) {
+  constexpr Index test = 10'000;
+  const auto train = arguments.next<Index>("SAMPLES", 60'000, 1, 100'000'000);
+  arguments.finish();
+  const Random random = Random().fork("synthetic");
+  const Teacher teacher(random.fork("teacher"));
+  const Dataset data{.sample_shape = {Teacher::features},
+                     .inputs = Tensor::empty({train + test, Teacher::features}, {}, DType::uint8),
+                     .labels = Tensor::empty({train + test}, {}, DType::int32),
+                     .train_size = train,
+                     .classes = Teacher::classes};
+  auto* const inputs = data.inputs.data<std::uint8_t>();
+  auto* const labels = data.labels.data<std::int32_t>();
+  const std::uint64_t train_key = random.fork("train").key();
+  const std::uint64_t test_key = random.fork("test").key();
+  const auto make = [&](Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      const auto [key, number] =
+          i < train ? std::pair(train_key, i) : std::pair(test_key, i - train);
+      const auto sample = std::bit_cast<Teacher::Sample>(
+          std::array{kernels::philox(key, number, 0), kernels::philox(key, number, 1),
+                     kernels::philox(key, number, 2), kernels::philox(key, number, 3)});
+      std::copy_n(sample.begin(), Teacher::features, inputs + i * Teacher::features);
+      labels[i] = teacher.label(sample);
+    }
+  };
+  kernels::cpu::parallel_ranges(data.size(), data.inputs.numel(), make);
+  return data;
+}
+
 struct Generator {
   std::string_view name;
   Dataset (*make)(Arguments, const LoadOptions&);
@@ -179,7 +242,8 @@ struct Generator {
 
 constexpr std::array generators{Generator{"rastrigin", rastrigin}, Generator{"schwefel", schwefel},
                                 Generator{"toy-images", toy_images},
-                                Generator{"toy-texts", toy_texts}};
+                                Generator{"toy-texts", toy_texts},
+                                Generator{"synthetic", synthetic}};
 
 auto find_generator(std::string_view spec) {
   return std::ranges::find(generators, spec.substr(0, spec.find(':')), &Generator::name);

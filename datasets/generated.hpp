@@ -10,10 +10,11 @@
 //     schwefel:D:POINTS:BOUND     y = 418.9829 D - sum of x_i sin(sqrt|x_i|)
 //     toy-images:SAMPLES          28x28 and grey; each of 10 classes is a pattern under noise
 //     toy-texts:SAMPLES           4 to 12 words; each of 4 classes favours some of 100 words
+//     synthetic:SAMPLES           60 uniform bytes; a random linear teacher picks one of 10 classes
 //
 // The first two are tables for regression, of POINTS training rows and as many test rows, drawn
 // uniformly within BOUND of zero. The toys have a quarter as many test samples as training ones.
-// Numbers may be left off from the end.
+// `synthetic` has the same 10,000 test samples at every size. Numbers may be left off from the end.
 namespace fedengine::datasets {
 
 bool is_generated(std::string_view spec);

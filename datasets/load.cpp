@@ -46,6 +46,7 @@ constexpr std::array named{
     Named{"schwefel", [](const LoadOptions& options) { return generate("schwefel", options); }},
     Named{"toy-images", [](const LoadOptions& options) { return generate("toy-images", options); }},
     Named{"toy-texts", [](const LoadOptions& options) { return generate("toy-texts", options); }},
+    Named{"synthetic", [](const LoadOptions& options) { return generate("synthetic", options); }},
 };
 
 struct Format {
