@@ -2,39 +2,93 @@
 // aggregation count; loading and scoring do not.
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <random>
 
+#include <fedengine/datasets/split.hpp>
 #include <fedengine/engine/error.hpp>
+#include <fedengine/engine/files.hpp>
 #include <fedengine/tools/cli/commands.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/exit_code.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 #include <fedengine/tools/cli/setup.hpp>
+#include <fedengine/tools/cli/study.hpp>
 #include <fedengine/tools/cli/workloads.hpp>
 #include <fedengine/tools/report/table.hpp>
 
 namespace fedengine::cli {
 namespace {
 
-// The real data, if this machine has all that the workload needs.
-std::optional<datasets::Dataset> find_data(const Workload& workload, Index samples) {
-  try {
-    datasets::Dataset data = datasets::load(workload.dataset, {.download = false});
-    if (data.train_size >= samples) return data;
-    return {};
-  } catch (const InputError&) {
-    return {};
+// The first of the workload's clients, for as long as the training samples last.
+datasets::Partition deal(const Workload& workload, const datasets::Dataset& data) {
+  std::vector<std::int32_t> samples = data.train_samples();
+  Random().shuffle(samples);
+  datasets::Partition partition;
+  for (std::span rest(samples); const Index size : workload.client_sizes) {
+    if (size > std::ssize(rest)) break;
+    partition.add_client(rest.first(size));
+    rest = rest.subspan(size);
   }
+  return partition;
 }
 
-datasets::Dataset random_data(const Workload& workload, Index samples) {
-  if (workload.image_shape.rank() == 0)
-    return datasets::random_texts(workload.classes, samples, 1, Random());
-  return datasets::random_images(workload.image_shape, workload.classes, samples, 1, Random());
+// Split files are read by path.
+datasets::Partition built_in_split(const Workload& workload, const datasets::Dataset& data) {
+  struct Copy {
+    std::filesystem::path path;
+    ~Copy() { unlink(path.c_str()); }
+  };
+  const Copy copy{std::filesystem::temp_directory_path() /
+                  fmt::format("fedengine-{:x}.csv.gz", std::random_device()())};
+  write_file_atomically(copy.path, built_in_file(workload.split_file).value());
+  return datasets::split(data, "file:" + copy.path.string(), 0, Random());
+}
+
+struct Samples {
+  std::string name;
+  datasets::Dataset data;
+  datasets::Partition partition;
+};
+
+// A part of the data set will do if it fills a round, whose work is then the same. Throws
+// InputError if this machine has no such part.
+Samples real_samples(const Workload& workload) {
+  const datasets::Dataset data = datasets::load(workload.dataset, {.download = false});
+  if (data.classes != workload.classes ||
+      (data.text == nullptr && data.sample_shape != workload.image_shape)) {
+    throw InputError(fmt::format("this machine's {} has {} classes of shape {}", workload.dataset,
+                                 data.classes, data.sample_shape.str()));
+  }
+  datasets::Partition partition =
+      workload.split_file.empty() ? deal(workload, data) : built_in_split(workload, data);
+  if (partition.clients() < workload.clients_per_round) {
+    throw InputError(fmt::format("this machine's {} training samples of {} do not fill a round",
+                                 data.train_size, workload.dataset));
+  }
+  const bool whole = partition.clients() == std::ssize(workload.client_sizes);
+  return {workload.dataset + (whole ? "" : "-part"), data, std::move(partition)};
+}
+
+Samples random_samples(const Workload& workload) {
+  const Index count = std::reduce(workload.client_sizes.begin(), workload.client_sizes.end());
+  const datasets::Dataset data =
+      workload.image_shape.rank() == 0
+          ? datasets::random_texts(workload.classes, count, 1, Random())
+          : datasets::random_images(workload.image_shape, workload.classes, count, 1, Random());
+  return {"random", data, deal(workload, data)};
+}
+
+Samples samples_for(const Workload& workload, Setup& setup) try {
+  return real_samples(workload);
+} catch (const InputError& error) {
+  setup.note(fmt::format("Notice: {}, so random samples stand in", error.what()));
+  return random_samples(workload);
 }
 
 // Texts count by their real tokens, so that the rate does not depend on which were drawn.
@@ -55,23 +109,12 @@ double samples_in(const federated::RoundMetrics& metrics, federated::Federation&
   return static_cast<double>(metrics.samples) / texts * tokens / tokens_per_sample;
 }
 
-datasets::Partition deal(const Workload& workload, const datasets::Dataset& data) {
-  std::vector<std::int32_t> samples(data.train_size);
-  std::iota(samples.begin(), samples.end(), 0);
-  Random().shuffle(samples);
-  // An experiment scores round 0, and one sample makes that quick.
-  datasets::Partition partition{.test = {0}};
-  for (const Index size : workload.client_sizes) {
-    partition.add_client(std::span(samples).subspan(partition.samples.size(), size));
-  }
-  return partition;
-}
-
 struct Measurement {
   std::string device;
   bool is_host = true;
   int threads = 0;
   std::string data;
+  Index clients = 0;
   Index rounds = 0;
   double samples = 0;
   double seconds = 0;
@@ -87,16 +130,18 @@ Measurement measure(const Workload& workload, Config config, double seconds, Set
   settings.lr = 0.005;
   settings.rounds = settings.eval_every = 1'000'000'000;
 
-  const Index samples = std::reduce(workload.client_sizes.begin(), workload.client_sizes.end());
-  const std::optional<datasets::Dataset> real = find_data(workload, samples);
-  const datasets::Dataset data = real ? *real : random_data(workload, samples);
-  const auto experiment = setup.experiment(config, data, deal(workload, data));
+  auto [name, data, partition] = samples_for(workload, setup);
+  const Index clients = partition.clients();
+  // An experiment scores round 0, and one sample makes that quick.
+  partition.test = {0};
+  partition.test_owners.clear();
+  const auto experiment = setup.experiment(config, data, std::move(partition));
   setup.say();
 
   const Device device = experiment->federation().device();
   Measurement result{device.description(), device.is_host(),
-                     settings.threads > 0 ? settings.threads : kernels::available_threads(),
-                     real ? workload.dataset : "random"};
+                     settings.threads > 0 ? settings.threads : kernels::available_threads(), name,
+                     clients};
   StatusLine status;
   experiment->next();  // Round 0 only scores.
   experiment->next();  // Round 1 allocates, and records the steps.
@@ -116,6 +161,7 @@ std::string json_line(const Workload& workload, const Config& config, const Meas
                               {"samples_per_s", result.samples_per_second()},
                               {"algorithm", config.settings.algorithm},
                               {"data", result.data},
+                              {"clients", result.clients},
                               {"rounds", result.rounds},
                               {"seconds", result.seconds},
                               {"threads", result.threads},

@@ -7,7 +7,7 @@
 
 namespace fedengine::cli {
 
-/// A benchmark: one local epoch of plain SGD at 0.005, on samples dealt to clients at random.
+/// A benchmark: one local epoch of plain SGD at 0.005.
 struct Workload {
   std::string name;
   std::string dataset;
@@ -17,6 +17,8 @@ struct Workload {
   Index batch_size;
   Index clients_per_round;
   std::vector<Index> client_sizes;
+  /// A built-in split of the whole data set. Without either, samples are dealt at random.
+  std::string split_file;
 };
 
 const std::vector<Workload>& workloads();
