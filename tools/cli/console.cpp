@@ -11,6 +11,7 @@
 #include <utility>
 
 #include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/host.hpp>
 #include <fedengine/tools/report/text.hpp>
 
 namespace fedengine::cli {
@@ -44,6 +45,7 @@ std::string time_left(double elapsed, double fraction) {
 }  // namespace
 
 void print_result(std::string_view text) {
+  if (current_host() != nullptr) return;
   replace_status("");
   const bool written =
       std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
@@ -53,11 +55,19 @@ void print_result(std::string_view text) {
   }
 }
 
-void print_notice(std::string_view line) { replace_status(report::printable(line) + '\n'); }
+void print_notice(std::string_view line) {
+  if (current_host() != nullptr) return current_host()->notice(report::printable(line));
+  replace_status(report::printable(line) + '\n');
+}
 
-StatusLine::~StatusLine() { replace_status(""); }
+StatusLine::StatusLine() : host_(current_host()) {}
+
+StatusLine::~StatusLine() {
+  if (host_ == nullptr) replace_status("");
+}
 
 void StatusLine::show(std::string_view what, double fraction, std::string_view detail) {
+  if (host_ != nullptr) return host_->poll();
   static const bool terminal = isatty(STDERR_FILENO) != 0;
   const Clock::time_point now = Clock::now();
   const bool due =

@@ -5,7 +5,10 @@
 #include <string_view>
 
 // Results go to standard output, and everything else to standard error. Any thread may call these.
+// On a thread that has a Host, nothing is printed.
 namespace fedengine::cli {
+
+class Host;
 
 /// Throws std::system_error if standard output cannot take it.
 void print_result(std::string_view text);
@@ -17,7 +20,7 @@ void print_notice(std::string_view line);
 /// in a log, a plain line now and then.
 class StatusLine {
  public:
-  StatusLine() = default;
+  StatusLine();
   StatusLine(const StatusLine&) = delete;
   StatusLine& operator=(const StatusLine&) = delete;
   ~StatusLine();
@@ -27,6 +30,7 @@ class StatusLine {
 
  private:
   using Clock = std::chrono::steady_clock;
+  Host* host_;  // That of the thread that made it, since others may show it.
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_shown_;
 };

@@ -7,6 +7,7 @@
 #include <fedengine/engine/files.hpp>
 #include <fedengine/tools/cli/client_results.hpp>
 #include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/host.hpp>
 #include <fedengine/tools/cli/label_counts.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
 #include <fedengine/tools/cli/recorded_run.hpp>
@@ -30,8 +31,13 @@ federated::RoundMetrics as_saved(federated::RoundMetrics metrics) {
   return metrics;
 }
 
-Plan in_folder(Plan plan, const Folder& folder) {
-  plan.out = folder.path();
+std::optional<Folder> folder_for(const Plan& plan) {
+  if (plan.out.empty() && current_host() != nullptr) return {};
+  return Folder(plan);
+}
+
+Plan in_folder(Plan plan, const std::filesystem::path& folder) {
+  plan.out = folder;
   return plan;
 }
 
@@ -61,14 +67,14 @@ RecordedRun::RecordedRun(const Plan& plan, federated::Experiment& experiment,
     : experiment_(experiment),
       result_(result),
       plan_(settled(plan, experiment.federation())),
-      folder_(plan_),
-      checkpoints_(in_folder(plan_, folder_), experiment),
+      folder_(folder_for(plan_)),
+      checkpoints_(in_folder(plan_, folder()), experiment),
       resumed_(plan.resume ? checkpoints_.restore() : "") {
   const char* const length = plan_.length_name();
-  if (experiment.done() && !folder_.saved().empty() &&
-      folder_.saved().at(length) != texts_of(plan_).at(length)) {
+  if (experiment.done() && folder_ && !folder_->saved().empty() &&
+      folder_->saved().at(length) != texts_of(plan_).at(length)) {
     throw InputError(fmt::format("cannot resume: the run has since been extended to {} {}",
-                                 folder_.saved().at(length), length));
+                                 folder_->saved().at(length), length));
   }
   const auto held = hold_interrupts();
   for (const federated::RoundMetrics& metrics : experiment.history())
@@ -83,9 +89,19 @@ report::Page RecordedRun::page() const {
 }
 
 void RecordedRun::play(const std::string& title) {
+  if (folder_) {
+    play_in_folder(title);
+  } else if (!play_rounds(title, nullptr)) {
+    record_stop(result_, "interrupted", "");
+  }
+  if (Host* const host = current_host())
+    host->ended({plan_.runs.front(), experiment_, result_, folder(), failure_});
+}
+
+void RecordedRun::play_in_folder(const std::string& title) {
   // The last checkpoint is written after everything else, so a finished run lacks nothing.
   if (experiment_.done()) return recall();
-  folder_.begin();
+  folder_->begin();
   const OnInterrupt on_interrupt([this] {
     stop("interrupted");
     print_notice(fmt::format("The finished rounds are in {}; add --resume to go on{}",
@@ -93,7 +109,14 @@ void RecordedRun::play(const std::string& title) {
   });
   try {
     begin();
-    play_rounds(title);
+    MetricsFile file(folder() / metrics_name,
+                     {experiment_.is_personalized(),
+                      experiment_.federation().settings().is_private(), !plan_.central()});
+    for (const federated::RoundMetrics& metrics : result_.rounds) file.append(metrics);
+    if (!play_rounds(title, &file)) {
+      if (checkpoints_.wanted()) checkpoints_.save([this] { save_model(); });
+      return stop("interrupted");
+    }
     report::Counts confusion = count_predictions(experiment_);
     const auto held = hold_interrupts();
     result_.confusion = std::move(confusion);
@@ -105,9 +128,14 @@ void RecordedRun::play(const std::string& title) {
     save_report();
     if (checkpoints_.wanted()) checkpoints_.save([] {});
     ended_ = true;
+  } catch (const Interrupted&) {
+    stop("interrupted");
+    throw;
   } catch (const federated::Diverged& error) {
+    failure_ = std::current_exception();
     stop("diverged", error.what());
   } catch (const std::exception& error) {
+    failure_ = std::current_exception();
     stop("failed", error.what());
   }
   allow_interrupts();
@@ -136,12 +164,8 @@ void RecordedRun::begin() {
   save_details();
 }
 
-void RecordedRun::play_rounds(const std::string& title) {
+bool RecordedRun::play_rounds(const std::string& title, MetricsFile* file) {
   const federated::Federation& federation = experiment_.federation();
-  MetricsFile file(folder() / metrics_name, {experiment_.is_personalized(),
-                                             federation.settings().is_private(), !plan_.central()});
-  for (const federated::RoundMetrics& metrics : result_.rounds) file.append(metrics);
-
   const Index first = std::ssize(experiment_.history());
   const Index rounds = federation.settings().rounds;
   double expected_samples = samples_in_a_round(federation);
@@ -166,16 +190,20 @@ void RecordedRun::play_rounds(const std::string& title) {
     }
     if (round > 0 && metrics.samples > 0) expected_samples = static_cast<double>(metrics.samples);
     show(round, 1);
+    if (current_host() != nullptr && !current_host()->goes_on(experiment_)) break;
   }
+  return experiment_.done();
 }
 
 // Part-way through a round the state is of neither it nor the last, so it can be saved only here.
 // An interrupt therefore waits for the round's end if earlier ones are unsaved. That wait is short,
 // because a long round pays for a checkpoint.
-void RecordedRun::record(const federated::RoundMetrics& metrics, MetricsFile& file) {
+void RecordedRun::record(const federated::RoundMetrics& metrics, MetricsFile* file) {
   const auto held = hold_interrupts();
-  if (metrics.test_loss) scored_model_ = model_file(experiment_);
-  file.append(result_.rounds.emplace_back(as_saved(metrics)));
+  if (file != nullptr && metrics.test_loss) scored_model_ = model_file(experiment_);
+  result_.rounds.push_back(as_saved(metrics));
+  if (file == nullptr) return;
+  file->append(result_.rounds.back());
   if (!checkpoints_.wanted()) return;
   if (!experiment_.done() && (checkpoints_.due() || interrupt_is_waiting())) {
     checkpoints_.save([this] { save_model(); });

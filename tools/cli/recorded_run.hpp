@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -25,10 +26,11 @@ Plan settled(Plan plan, const federated::Federation& federation);
 class RecordedRun {
  public:
   /// Claims the folder of `plan`, which has one run, and takes up its checkpoint if the plan says
-  /// so. `result` is kept up to date, and changes only while interrupts are held.
+  /// so. `result` is kept up to date, and changes only while interrupts are held. Under a Host,
+  /// a plan without `out` has no folder, and play() then throws if a round fails.
   RecordedRun(const Plan& plan, federated::Experiment& experiment, report::RunResult& result);
 
-  const std::filesystem::path& folder() const { return folder_.path(); }
+  std::filesystem::path folder() const { return folder_ ? folder_->path() : ""; }
   /// A line about the checkpoint that it goes on from, if any.
   const std::string& resumed() const { return resumed_; }
 
@@ -40,10 +42,12 @@ class RecordedRun {
   void play(const std::string& title);
 
  private:
+  void play_in_folder(const std::string& title);
   void recall();
   void begin();
-  void play_rounds(const std::string& title);
-  void record(const federated::RoundMetrics& metrics, MetricsFile& file);
+  /// False if a Host stopped them early.
+  bool play_rounds(const std::string& title, MetricsFile* file);
+  void record(const federated::RoundMetrics& metrics, MetricsFile* file);
   void save_model();
   void save_clients() const;
   void save_details() const;
@@ -54,11 +58,12 @@ class RecordedRun {
   federated::Experiment& experiment_;
   report::RunResult& result_;
   Plan plan_;
-  Folder folder_;
+  std::optional<Folder> folder_;
   Checkpoints checkpoints_;
   std::string resumed_;
   TensorFile scored_model_;  // Empty once it is in the folder.
   bool ended_ = false;
+  std::exception_ptr failure_;
 };
 
 }  // namespace fedengine::cli

@@ -12,6 +12,7 @@
 #include <fedengine/nn/models.hpp>
 #include <fedengine/nn/regression.hpp>
 #include <fedengine/tools/cli/console.hpp>
+#include <fedengine/tools/cli/host.hpp>
 #include <fedengine/tools/cli/layer_file.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
 #include <fedengine/tools/cli/setup.hpp>
@@ -41,6 +42,9 @@ datasets::Dataset load_with_progress(const Config& config) {
   if (!config.init.empty()) {
     options.vocabulary = load_vocabulary(config.init);
     options.table = load_table_encoding(config.init);
+  }
+  if (Host* const host = current_host()) {
+    if (auto own = host->dataset(options)) return *std::move(own);
   }
   return datasets::load(config.dataset, options);
 }
@@ -215,7 +219,7 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
           : std::make_unique<federated::Experiment>(
                 settings,
                 federated::Task{std::move(data), std::move(partition), std::move(architecture)},
-                device);
+                device, current_host() != nullptr ? current_host()->algorithm() : nullptr);
   if (regression && made->is_personalized()) {
     throw InputError(
         fmt::format("{} cannot take --regression: clients' own models are scored only by accuracy",
