@@ -9,8 +9,10 @@
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/federated/central.hpp>
+#include <fedengine/federated/watched.hpp>
 #include <fedengine/nn/models.hpp>
 #include <fedengine/nn/regression.hpp>
+#include <fedengine/optim/nbn.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/host.hpp>
 #include <fedengine/tools/cli/layer_file.hpp>
@@ -212,6 +214,10 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
     settings.initial_weights = load_weights(config.init, architecture);
   }
 
+  Host* const host = current_host();
+  if (host != nullptr && device.is_host() && settings.optimizer.name != optim::nbn_name)
+    architecture = federated::watched(std::move(architecture), [host] { host->poll(); });
+
   auto made =
       config.central
           ? federated::central_training(std::move(settings), std::move(data),
@@ -219,7 +225,7 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
           : std::make_unique<federated::Experiment>(
                 settings,
                 federated::Task{std::move(data), std::move(partition), std::move(architecture)},
-                device, current_host() != nullptr ? current_host()->algorithm() : nullptr);
+                device, host != nullptr ? host->algorithm() : nullptr);
   if (regression && made->is_personalized()) {
     throw InputError(
         fmt::format("{} cannot take --regression: clients' own models are scored only by accuracy",

@@ -1,0 +1,113 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <fedengine/engine/error.hpp>
+#include <fedengine/federated/faults.hpp>
+#include <fedengine/federated/server_rule.hpp>
+
+namespace fedengine::federated {
+namespace {
+
+bool is_finite(const Tensor& tensor) {
+  return std::ranges::all_of(tensor.to_vector(), [](float x) { return std::isfinite(x); });
+}
+
+// [participants, layout size] on the host, in the round's order.
+Tensor train_clients(Round& round, const Model& global) {
+  const Index count = std::ssize(round.participants());
+  const double bytes = 4.0 * static_cast<double>(count) * static_cast<double>(global.layout.size());
+  if (bytes > static_cast<double>(Device::cpu().backend().total_memory()) / 4) {
+    throw InputError(
+        fmt::format("a rule of your own would be given {:.0f} GB of models, over a quarter of the "
+                    "memory; lower clients-per-round",
+                    bytes / 1e9));
+  }
+  const Tensor models = Tensor::empty({count, global.layout.size()});
+  round.for_each_cohort(global.widths, [&](Cohort& cohort) {
+    cohort.receive(global.weights);
+    cohort.train(round.training());
+    models.narrow(0, cohort.first(), cohort.size())
+        .copy_from(as_sent(round, cohort, cohort.weights(), global.weights));
+    round.count_upload(cohort.size() * global.layout.numel());
+  });
+  // The rule is not to blame for a client that has run away.
+  round.check();
+  for (Index row = 0; row < count; ++row) {
+    if (!is_finite(models.select(0, row))) round.diverged(round.participants()[row], "weights are");
+  }
+  return models;
+}
+
+Reports reports_of(const Round& round, const Model& global, const Tensor& models) {
+  const std::span<const Index> clients = round.participants();
+  std::vector<Index> rows(clients.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::sort(rows, {}, [&](Index row) { return clients[row]; });
+
+  Reports reports{.round = round.number(),
+                  .global = global.layout.unpack(global.weights.to(Device::cpu()).clone()),
+                  .layout = global.layout};
+  for (const Index row : rows) {
+    reports.clients.push_back(clients[row]);
+    reports.sizes.push_back(round.task().partition.size_of(clients[row]));
+    reports.weights.push_back(global.layout.unpack(models, row));
+  }
+  return reports;
+}
+
+Tensor checked(const NamedTensors& answer, const Layout& layout, Index round) try {
+  Tensor flat = layout.pack(answer);
+  for (const Slot& slot : layout.slots()) {
+    if (!is_finite(answer.at(slot.name)))
+      throw InputError(fmt::format("'{}' has a NaN or an infinity", slot.name));
+  }
+  return flat;
+} catch (const InputError& error) {
+  throw InputError(
+      fmt::format("round {}: the aggregation rule gave a wrong model: {}", round, error.what()));
+}
+
+class WithServerRule final : public Algorithm {
+ public:
+  explicit WithServerRule(ServerRule rule) : rule_(std::move(rule)) {}
+
+  void run(Round& round, Model& global) const override {
+    const NamedTensors answer = rule_(reports_of(round, global, train_clients(round, global)));
+    global.weights = checked(answer, global.layout, round.number()).to(round.device());
+  }
+
+  Settings adapt(Settings settings) const override {
+    if (settings.algorithm != "fedavg" || settings.aggregate != Aggregation::mean) {
+      throw InputError(
+          "a rule of your own takes the place of FedAvg's mean, so algorithm must be fedavg, with "
+          "no other aggregate");
+    }
+    if (settings.is_private()) {
+      throw InputError(
+          "differential privacy would not hold: a rule of your own sees each client's model");
+    }
+    return settings;
+  }
+
+  std::vector<std::string> notices(const Settings& settings, const Task& /*task*/) const override {
+    if (settings.weighting == Weighting::samples) return {};
+    return {"a rule of your own chooses the clients' shares, so weighting is ignored"};
+  }
+
+  std::string global_model() const override { return "is made by a rule of the caller's own"; }
+  Exchange exchange() const override { return Exchange::stateful; }
+
+ private:
+  ServerRule rule_;
+};
+
+}  // namespace
+
+std::unique_ptr<Algorithm> with_server_rule(ServerRule rule) {
+  return std::make_unique<WithServerRule>(std::move(rule));
+}
+
+}  // namespace fedengine::federated
