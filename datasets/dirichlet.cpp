@@ -13,6 +13,8 @@ namespace {
 
 using Samples = std::vector<std::int32_t>;
 
+constexpr Index max_shares = 1'000'000'000;  // A few minutes' worth.
+
 // The logarithm of a Gamma(shape) draw, for shape >= 1, by Marsaglia and Tsang's method. It keeps
 // over 95% of its proposals.
 double draw_log_gamma(double shape, Random& random) {
@@ -80,7 +82,14 @@ std::vector<double> draw_shares(double alpha, const std::vector<Samples>& client
 // Each group is divided by a draw of its own.
 Partition split_groups(const Dataset& data, std::vector<Samples> groups, double alpha,
                        Index clients, Random random, Index min_size, bool balanced = false) {
-  std::vector<Samples> held(population(data, clients, min_size));
+  clients = population(data, clients, min_size);
+  if (std::ssize(groups) * clients > max_shares) {
+    throw InputError(fmt::format(
+        "a Dirichlet split draws a share for every class and client, and {} times {} is past the "
+        "limit of {}; use fewer clients, or labels:N",
+        groups.size(), clients, max_shares));
+  }
+  std::vector<Samples> held(clients);
   const Index sharers = balanced ? std::ssize(held) : 1;
   const Index full = (data.train_size + sharers - 1) / sharers;
   for (Samples& samples : groups) {

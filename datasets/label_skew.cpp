@@ -38,8 +38,14 @@ Partition split_labels(const Dataset& data, Index labels, Index clients, Random 
     throw InputError(fmt::format("labels:{} is more than the {} classes that {} trains on", labels,
                                  classes.size(), data.name));
   }
-  std::vector<std::vector<std::int32_t>> held(population(data, clients));
-  const auto holders = choose_holders(std::ssize(classes), labels, std::ssize(held), random);
+  clients = population(data, clients);
+  if (labels * clients > data.train_size) {
+    throw InputError(fmt::format(
+        "labels:{} needs {} samples for {} clients, and there are {}; use fewer clients", labels,
+        labels * clients, clients, data.train_size));
+  }
+  std::vector<std::vector<std::int32_t>> held(clients);
+  const auto holders = choose_holders(std::ssize(classes), labels, clients, random);
   for (std::size_t label = 0; label < classes.size(); ++label) {
     std::vector<std::int32_t>& samples = classes[label];
     const std::vector<Index>& own = holders[label];

@@ -1,8 +1,9 @@
 #include <fmt/format.h>
 
-#include <unordered_map>
+#include <utility>
 
 #include <fedengine/datasets/csv.hpp>
+#include <fedengine/datasets/numbering.hpp>
 #include <fedengine/datasets/partitioners.hpp>
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/engine/files.hpp>
@@ -14,6 +15,7 @@ constexpr std::size_t max_file_bytes = 256 << 20;
 
 enum Column : std::uint8_t { sample_column, client_column, split_column };
 
+// A million clients may have a row or two each, so none has a list or a node of its own.
 class SplitFile {
  public:
   SplitFile(const Dataset& data, const std::filesystem::path& path)
@@ -23,30 +25,27 @@ class SplitFile {
         line_of_(data.size()) {
     while (csv_.next_row()) {
       const std::int32_t sample = read_sample();
-      const Index client = read_client();
-      if (is_test_row()) {
-        test_rows_.push_back({sample, client});
-      } else {
-        clients_[client].train.push_back(sample);
-      }
+      const std::int32_t client = read_client();
+      (is_test_row() ? test_rows_ : train_rows_).push_back({sample, client});
     }
-    if (clients_.empty()) throw_bad_file(path, "it has no rows below its header");
+    if (clients() == 0) throw_bad_file(path, "it has no rows below its header");
   }
 
-  Index clients() const { return std::ssize(clients_); }
+  Index clients() const { return names_.size(); }
 
   Partition first(Index count) const {
     if (count < 1 || count > clients()) {
       throw_bad_file(path_,
                      fmt::format("{} clients were asked for, and it has {}", count, clients()));
     }
-    Partition partition;
-    for (const Client& client : std::span(clients_).first(count)) {
-      if (client.train.empty()) {
-        csv_.fail(client.line, fmt::format("client {} has only test rows", excerpt(client.name)));
+    Partition partition = train_rows_by_client(count);
+    partition.names.reserve(count);
+    for (std::int32_t client = 0; client < count; ++client) {
+      if (partition.size_of(client) == 0) {
+        csv_.fail(first_lines_[client],
+                  fmt::format("client {} has only test rows", excerpt(names_[client])));
       }
-      partition.add_client(client.train);
-      partition.names.push_back(client.name);
+      partition.names.emplace_back(names_[client]);
     }
     if (test_rows_.empty()) {
       partition.test = own_test_set(partition);
@@ -57,15 +56,26 @@ class SplitFile {
   }
 
  private:
-  struct Client {
-    std::string name;
-    Index line;  // Where it first appears.
-    std::vector<std::int32_t> train;
+  struct Row {
+    std::int32_t sample, client;
   };
-  struct TestRow {
-    std::int32_t sample;
-    Index client;
-  };
+
+  std::int32_t line() const { return static_cast<std::int32_t>(csv_.line()); }
+
+  // A counting sort. Each client's entry in `ends` moves from its start to its end.
+  Partition train_rows_by_client(Index count) const {
+    Partition partition{.ends = std::vector<Index>(count)};
+    for (const Row row : train_rows_) {
+      if (row.client < count) ++partition.ends[row.client];
+    }
+    Index total = 0;
+    for (Index& end : partition.ends) total += std::exchange(end, total);
+    partition.samples.resize(total);
+    for (const Row row : train_rows_) {
+      if (row.client < count) partition.samples[partition.ends[row.client]++] = row.sample;
+    }
+    return partition;
+  }
 
   std::int32_t read_sample() {
     const std::string_view cell = csv_.cell(sample_column);
@@ -77,22 +87,24 @@ class SplitFile {
     if (line_of_[sample] != 0) {
       csv_.fail(fmt::format("sample {} is already on line {}", sample, line_of_[sample]));
     }
-    line_of_[sample] = csv_.line();
+    line_of_[sample] = line();
     return static_cast<std::int32_t>(sample);
   }
 
-  Index read_client() {
+  std::int32_t read_client() {
     const std::string_view name = without_zero_fraction(csv_.cell(client_column));
     if (name.empty()) csv_.fail("the client's name is missing");
-    const auto [place, is_new] = numbers_.try_emplace(lower_case(name), clients());
-    if (is_new) clients_.push_back({std::string(name), csv_.line()});
-    if (const Client& known = clients_[place->second]; known.name != name) {
+    const std::int32_t client = lowered_names_.add(lower_case(name));
+    if (client == clients()) {
+      names_.add(name);
+      first_lines_.push_back(line());
+    } else if (names_[client] != name) {
       csv_.fail(
           fmt::format("client {} differs only in letter case from {} on line {}; spell them alike "
                       "or rename one",
-                      excerpt(name), excerpt(known.name), known.line));
+                      excerpt(name), excerpt(names_[client]), first_lines_[client]));
     }
-    return place->second;
+    return client;
   }
 
   bool is_test_row() const {
@@ -116,10 +128,10 @@ class SplitFile {
 
   void add_test_rows(Partition& partition) const {
     const Index count = partition.clients();
-    for (const TestRow& row : test_rows_) {
+    for (const Row row : test_rows_) {
       if (row.client >= count) continue;
       partition.test.push_back(row.sample);
-      partition.test_owners.push_back(static_cast<std::int32_t>(row.client));
+      partition.test_owners.push_back(row.client);
     }
     if (partition.test.empty()) {
       throw_bad_file(path_, fmt::format("none of its test rows belongs to its first {} client{}",
@@ -130,10 +142,10 @@ class SplitFile {
   const Dataset& data_;
   std::filesystem::path path_;
   CsvReader csv_;
-  std::vector<Index> line_of_;  // Each sample's, or 0.
-  std::vector<Client> clients_;
-  std::unordered_map<std::string, Index> numbers_;  // By name in lower case.
-  std::vector<TestRow> test_rows_;
+  std::vector<std::int32_t> line_of_;  // Each sample's, or 0.
+  Numbering names_, lowered_names_;
+  std::vector<std::int32_t> first_lines_;  // Each client's.
+  std::vector<Row> train_rows_, test_rows_;
 };
 
 }  // namespace

@@ -1,12 +1,13 @@
 // The synthetic data set, and splits among very many clients.
 
 #include <algorithm>
+#include <map>
 
 #include <fedengine/datasets/load.hpp>
 #include <fedengine/datasets/split.hpp>
 #include <fedengine/kernels/threads.hpp>
+#include <fedengine/tests/datasets/scratch.hpp>
 #include <fedengine/tests/support/catch.hpp>
-#include <fedengine/tests/support/tensors.hpp>
 
 namespace fedengine::datasets {
 namespace {
@@ -61,7 +62,43 @@ TEST_CASE("a synthetic sample depends on neither the size nor the threads") {
   CHECK(samples_of(small, 0, 1).first != samples_of(small, 3000, 1).first);
   CHECK(load("synthetic").train_size == 60'000);
   for (const char* name : {"synthetic:0", "synthetic:100000001", "synthetic:2e6", "synthetic:"})
-    CHECK_REFUSED(load(name), "SAMPLES must be from 1 to 100000000");
+    CHECK_THAT(testing::refusal([&] { load(name); }),
+               ContainsSubstring("SAMPLES must be from 1 to 100000000"));
+}
+
+TEST_CASE("a split file of many clients, whose rows are mixed, keeps its order") {
+  const Dataset data = load("synthetic:30000");
+  Random random(1);
+  std::vector<std::int32_t> samples = data.train_samples();
+  random.shuffle(samples);
+  std::string text = "sample,client,split\n";
+  std::vector<std::string> names;
+  std::map<std::string, std::vector<std::int32_t>> held;
+  for (const std::int32_t sample : samples) {
+    const std::string name = "Phone " + std::to_string(random.below(15'000));
+    if (!held.contains(name)) names.push_back(name);
+    held[name].push_back(sample);
+    text += std::to_string(sample) + "," + name + ",train\n";
+  }
+  const testing::Scratch scratch;
+  const std::string spec = "file:" + scratch.write("split.csv", text).string();
+  for (const Index clients : {std::ssize(names), Index{1000}}) {
+    names.resize(clients);
+    Partition wanted;
+    for (const std::string& name : names) wanted.add_client(held[name]);
+    const Partition partition = split(data, spec, clients, Random());
+    CHECK(partition.names == names);
+    CHECK(partition.ends == wanted.ends);
+    CHECK(partition.samples == wanted.samples);
+  }
+}
+
+TEST_CASE("a split whose work would be classes times clients is refused before it starts") {
+  const Dataset data = random_images({1}, 20'000, 100'000, 1, Random());
+  CHECK_THAT(testing::refusal([&] { split(data, "dirichlet:1", 100'000, Random()); }),
+             ContainsSubstring("past the limit of 1000000000"));
+  CHECK_THAT(testing::refusal([&] { split(data, "labels:15000", 100'000, Random()); }),
+             ContainsSubstring("needs 1500000000 samples"));
 }
 
 }  // namespace
