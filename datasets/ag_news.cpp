@@ -7,6 +7,7 @@
 #include <fedengine/datasets/download.hpp>
 #include <fedengine/datasets/input_file.hpp>
 #include <fedengine/datasets/text.hpp>
+#include <fedengine/datasets/tokens.hpp>
 #include <fedengine/engine/files.hpp>
 
 namespace fedengine::datasets {
@@ -17,42 +18,43 @@ namespace fs = std::filesystem;
 constexpr std::size_t max_file_bytes = std::size_t{512} << 20;
 constexpr Index max_classes = 1000;
 
-// The training set or the test set.
-struct Part {
-  Part(const fs::path& folder, std::string_view name) : path(find_file(folder, name)) {
+// A line above the table, or a header with names of its own.
+bool is_heading(const CsvReader& reader) {
+  const std::string first = lower_case(reader.cell(0));
+  return first.starts_with("class") || first.starts_with("label") ||
+         (reader.cell(1).empty() && reader.cell(2).empty());
+}
+
+struct Rows {
+  // Adds the training set or the test set.
+  void read(const fs::path& folder, std::string_view name) {
+    const fs::path path = find_file(folder, name);
     if (path.empty()) throw_bad_file(folder, fmt::format("it has no {}, plain or gzipped", name));
     CsvReader reader(path, {"class index", "title", "description"}, max_file_bytes,
                      CsvReader::Header::optional);
+    const std::size_t before = labels.size();
+    std::string text;
     while (reader.next_row()) {
       const std::optional<Index> label = whole_number(reader.cell(0));
-      if (!label && texts.empty() && is_heading(reader)) continue;
+      if (!label && labels.size() == before && is_heading(reader)) continue;
       if (!label || *label < 1 || *label > max_classes) {
         reader.fail(fmt::format(
             "the class is {}; wanted a whole number from 1 to {}, then a title and a description",
             excerpt(reader.cell(0)), max_classes));
       }
+      const Index words =
+          corpus.add(text.assign(reader.cell(1)).append(" ").append(reader.cell(2)));
+      if (words > max_words)
+        reader.fail(fmt::format("the text has {} words; the limit is {}", words, max_words));
       labels.push_back(static_cast<std::int32_t>(*label - 1));
-      texts.push_back(fmt::format("{} {}", reader.cell(1), reader.cell(2)));
-      lines.push_back(reader.line());
+      lengths.push_back(static_cast<std::int32_t>(words));
     }
-    if (texts.empty()) throw_bad_file(path, "it has no rows of a class, a title and a description");
+    if (labels.size() == before)
+      throw_bad_file(path, "it has no rows of a class, a title and a description");
   }
 
-  // A line above the table, or a header with names of its own.
-  static bool is_heading(const CsvReader& reader) {
-    const std::string first = lower_case(reader.cell(0));
-    return first.starts_with("class") || first.starts_with("label") ||
-           (reader.cell(1).empty() && reader.cell(2).empty());
-  }
-
-  [[noreturn]] void fail(std::size_t row, std::string_view cause) const {
-    throw_bad_file(path, fmt::format("line {}: {}", lines[row], cause));
-  }
-
-  fs::path path;
-  std::vector<std::string> texts;
-  std::vector<std::int32_t> labels;
-  std::vector<Index> lines;
+  Corpus corpus{Tokenizer::words};
+  std::vector<std::int32_t> labels, lengths;
 };
 
 }  // namespace
@@ -62,28 +64,17 @@ bool is_ag_news_folder(const fs::path& folder) {
 }
 
 Dataset read_ag_news_folder(const fs::path& folder, const LoadOptions& options) {
-  const Part train(folder, "train.csv");
-  const Part test(folder, "test.csv");
+  Rows rows;
+  rows.read(folder, "train.csv");
+  const Index train_size = std::ssize(rows.labels);
   const Vocabulary vocabulary =
-      vocabulary_for(Tokenizer::words, train.texts, options.vocabulary.get());
-
-  Text text{.vocabulary = vocabulary.tokens(), .tokenizer = Tokenizer::words};
-  std::vector<std::int32_t> tokens;
-  std::vector<std::int32_t> labels;
-  for (const Part* part : {&train, &test}) {
-    for (std::size_t row = 0; row < part->texts.size(); ++row) {
-      const std::vector<std::int32_t> words = vocabulary.encode(part->texts[row]);
-      if (std::ssize(words) > max_words) {
-        part->fail(row,
-                   fmt::format("the text has {} words; the limit is {}", words.size(), max_words));
-      }
-      tokens.insert(tokens.end(), words.begin(), words.end());
-      text.lengths.push_back(static_cast<std::int32_t>(words.size()));
-    }
-    labels.insert(labels.end(), part->labels.begin(), part->labels.end());
-  }
-  Dataset data = text_dataset(std::move(text), tokens, labels, std::ssize(train.texts));
-  data.classes = std::ranges::max(labels) + 1;
+      rows.corpus.vocabulary(rows.corpus.size(), options.vocabulary.get());
+  rows.read(folder, "test.csv");
+  Dataset data = text_dataset({.vocabulary = vocabulary.tokens(),
+                               .lengths = std::move(rows.lengths),
+                               .tokenizer = Tokenizer::words},
+                              std::move(rows.corpus).encode(vocabulary), rows.labels, train_size);
+  data.classes = std::ranges::max(rows.labels) + 1;
   for (Index label = 1; label <= data.classes; ++label)
     data.class_names.push_back(fmt::to_string(label));
   return data;

@@ -9,6 +9,7 @@
 #include <fedengine/datasets/speakers.hpp>
 #include <fedengine/datasets/text.hpp>
 #include <fedengine/datasets/text_file.hpp>
+#include <fedengine/datasets/tokens.hpp>
 #include <fedengine/engine/files.hpp>
 
 namespace fedengine::datasets {
@@ -26,12 +27,6 @@ std::string_view without_outer_line_feeds(std::string_view text) {
   while (text.starts_with('\n')) text.remove_prefix(1);
   while (text.ends_with('\n')) text.remove_suffix(1);
   return text;
-}
-
-std::string first_characters(std::string_view text, Index count) {
-  std::string_view rest = text;
-  for (Index i = 0; i < count; ++i) take_character(rest);
-  return std::string(text.substr(0, text.size() - rest.size()));
 }
 
 }  // namespace
@@ -52,18 +47,18 @@ Dataset read_plain_text(const fs::path& path, const LoadOptions& options) {
   const fs::path file = fs::is_directory(path) ? find_file(path, usual_name) : path;
   const std::string contents = read_text(file, max_file_bytes);
   const std::string_view whole = without_outer_line_feeds(contents);
-  const Index characters = count_characters(whole);
+  Corpus corpus(Tokenizer::characters);
+  const Index characters = corpus.add(whole);
   const Index windows = (characters - 1) / window;
   if (windows < windows_per_test_window) {
     throw_bad_file(file, fmt::format("it has {} characters; a text to learn from needs at least {}",
                                      characters, windows_per_test_window * window + 1));
   }
   const Index train_size = windows - windows / windows_per_test_window;
-  const std::array training{first_characters(whole, train_size * window + 1)};
   const Vocabulary vocabulary =
-      vocabulary_for(Tokenizer::characters, training, options.vocabulary.get());
+      corpus.vocabulary(train_size * window + 1, options.vocabulary.get());
 
-  const std::vector<std::int32_t> tokens = vocabulary.encode(whole);
+  const std::vector<std::int32_t> tokens = std::move(corpus).encode(vocabulary);
   std::vector<std::int32_t> labels(windows);
   for (Index i = 0; i < windows; ++i) labels[i] = tokens[(i + 1) * window];
   Dataset data = text_dataset({.vocabulary = vocabulary.tokens(),

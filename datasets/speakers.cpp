@@ -15,7 +15,7 @@ std::shared_ptr<const Sources> speakers_of(std::string_view text, Index window, 
   Index speeches = 0;
   Index characters = 0;
   for (bool after_blank = true; !text.empty();) {
-    std::string_view rest = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    const std::string_view rest = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
     text.remove_prefix(rest.size());
     const std::string_view line = trimmed(rest.substr(0, rest.find('\n')));
     if (std::exchange(after_blank, line.empty()) && !line.empty()) {
@@ -28,9 +28,9 @@ std::shared_ptr<const Sources> speakers_of(std::string_view text, Index window, 
         ++speeches;
       }
     }
-    for (; !rest.empty(); take_character(rest)) {
-      if (characters++ % window == window / 2) sources->of_sample.push_back(speaker);
-    }
+    // The windows whose middles have been passed.
+    characters += count_characters(rest);
+    sources->of_sample.resize((characters + (window - 1) / 2) / window, speaker);
   }
   sources->of_sample.resize(count, speaker);
   return 2 * speeches > paragraphs && numbers.size() > 1 ? sources : nullptr;
