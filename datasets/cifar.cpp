@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 #include <map>
 
@@ -90,6 +91,10 @@ struct Records {
   struct File {
     fs::path path;
     std::string bytes;
+    // Of a plain file, whose bytes go straight from the disk to their places.
+    std::optional<std::size_t> unread_size;
+
+    Index size() const { return static_cast<Index>(unread_size.value_or(bytes.size())); }
   };
 
   fs::path origin;
@@ -97,12 +102,19 @@ struct Records {
   bool pickled = false;
 };
 
+Records::File open_batch(const fs::path& path, std::size_t room) {
+  InputFile file(path);
+  const std::optional<std::size_t> size = file.plain_size();
+  if (size && *size <= room) return {.path = path, .unread_size = size};
+  return {path, file.read_rest(room)};
+}
+
 Records read_folder(const fs::path& folder, const Listing& listing) {
   Records records{.origin = folder, .pickled = listing.pickled};
   std::size_t room = max_bytes;
   for (const auto& [number, path] : listing.batches) {
-    records.files[number] = {path, InputFile(path).read_rest(room)};
-    room -= records.files[number].bytes.size();
+    records.files[number] = open_batch(path, room);
+    room -= records.files[number].size();
   }
   return records;
 }
@@ -161,38 +173,64 @@ void check_complete(const Records& records) {
     throw_bad_file(records.origin, "it has no " + name_of_batch(test_batch));
 }
 
+// From three planes to channels last. Pixels of four bytes can be put together in vectors, and each
+// then overwrites the spare byte of the one before.
+void interleave(const std::uint8_t* planes, std::uint8_t* to) {
+  std::array<std::array<std::uint8_t, 4>, pixels> wide;
+  for (Index i = 0; i < pixels; ++i) {
+    for (Index channel = 0; channel < channels; ++channel)
+      wide[i][channel] = planes[channel * pixels + i];
+    wide[i][channels] = 0;
+  }
+#pragma GCC unroll 8
+  for (Index i = 0; i < pixels - 1; ++i) std::memcpy(to + channels * i, &wide[i], 4);
+  std::memcpy(to + channels * (pixels - 1), &wide.back(), channels);
+}
+
+// The file's bytes are freed as the images fill up.
+void decode_batch(Records::File file, const Dataset& data, Index first) {
+  constexpr Index at_once = 32;
+  std::optional<InputFile> disk;
+  if (file.unread_size) {
+    disk.emplace(file.path);
+    file.bytes.resize(at_once * record_bytes);
+  }
+  const Index images = file.size() / record_bytes;
+  for (Index image = 0; image < images; ++image) {
+    const Index place = disk ? image % at_once : image;
+    if (disk && place == 0) {
+      const std::span next(file.bytes.data(), std::min(at_once, images - image) * record_bytes);
+      if (disk->read(std::as_writable_bytes(next)) != next.size()) disk->fail("it is truncated");
+    }
+    const auto* record = reinterpret_cast<const std::uint8_t*>(&file.bytes[place * record_bytes]);
+    if (record[0] >= classes) {
+      throw_bad_file(file.path, fmt::format("image {} has the label {}; wanted 0 to {}", image + 1,
+                                            record[0], classes - 1));
+    }
+    data.labels.data<std::int32_t>()[first + image] = record[0];
+    interleave(record + 1, data.inputs.data<std::uint8_t>() + (first + image) * channels * pixels);
+  }
+}
+
 Dataset decode_batches(Records records) {
   for (const auto& [number, file] : records.files) {
-    if (!file.bytes.empty() && file.bytes.size() % record_bytes == 0) continue;
+    if (file.size() > 0 && file.size() % record_bytes == 0) continue;
     throw_bad_file(
         file.path,
         fmt::format("it is truncated, or not CIFAR-10: it has {} bytes, and an image takes {}",
-                    file.bytes.size(), record_bytes));
+                    file.size(), record_bytes));
   }
   Index size = 0;
-  for (const auto& [number, file] : records.files) size += std::ssize(file.bytes) / record_bytes;
+  for (const auto& [number, file] : records.files) size += file.size() / record_bytes;
   Dataset data{.sample_shape = {channels, side, side},
                .inputs = Tensor::empty({size, channels * pixels}, {}, DType::uint8),
                .labels = Tensor::empty({size}, {}, DType::int32),
-               .train_size = size - std::ssize(records.files[test_batch].bytes) / record_bytes,
+               .train_size = size - records.files[test_batch].size() / record_bytes,
                .classes = classes};
-  auto* to = data.inputs.data<std::uint8_t>();
-  auto* label = data.labels.data<std::int32_t>();
-  for (auto& [number, file] : records.files) {
-    const std::string bytes = std::move(file.bytes);  // Freed as the images fill up.
-    for (Index image = 0; image < std::ssize(bytes) / record_bytes; ++image) {
-      const auto* record =
-          reinterpret_cast<const std::uint8_t*>(bytes.data()) + image * record_bytes;
-      if (record[0] >= classes) {
-        throw_bad_file(file.path, fmt::format("image {} has the label {}; wanted 0 to {}",
-                                              image + 1, record[0], classes - 1));
-      }
-      *label++ = record[0];
-      for (Index pixel = 0; pixel < pixels; ++pixel) {
-        for (Index channel = 0; channel < channels; ++channel)
-          *to++ = record[1 + channel * pixels + pixel];
-      }
-    }
+  for (Index first = 0; auto& [number, file] : records.files) {
+    const Index images = file.size() / record_bytes;
+    decode_batch(std::move(file), data, first);
+    first += images;
   }
   return data;
 }
@@ -211,7 +249,7 @@ bool is_cifar_batch(const fs::path& path) {
 
 Dataset read_cifar_batch(const fs::path& path) {
   Records records;
-  records.files[test_batch] = {path, InputFile(path).read_rest(max_bytes)};
+  records.files[test_batch] = open_batch(path, max_bytes);
   return decode_batches(std::move(records));
 }
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-
-struct gzFile_s;  // NOLINT(readability-identifier-naming): zlib's
 
 namespace fedengine::datasets {
 
@@ -16,6 +16,9 @@ namespace fedengine::datasets {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
 
   /// Fills `to` unless the contents end first, and returns how many bytes it got.
   std::size_t read(std::span<std::byte> to);
@@ -23,13 +26,22 @@ class InputFile {
   std::string read_rest(std::size_t max_bytes);
   /// A bound on the size of the contents, known without reading them.
   std::size_t max_size() const;
+  /// Their very size, if this is a regular file and not gzipped.
+  std::optional<std::size_t> plain_size() const;
 
   const std::filesystem::path& path() const { return path_; }
   [[noreturn]] void fail(std::string_view cause) const;
 
  private:
+  class Inflater;
+
+  /// The file's own bytes.
+  std::size_t read_stored(std::span<std::byte> to);
+
   std::filesystem::path path_;
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
+  std::string peeked_;                  // Taken from the file to tell its kind, and not yet read.
+  std::unique_ptr<Inflater> inflater_;  // Null unless it is gzipped.
 };
 
 /// The file in `folder` that is called `name`, or that with ".gz", in any letter case. `name` is in

@@ -104,11 +104,7 @@ std::string read_text(const std::filesystem::path& path, std::size_t max_bytes) 
       file.fail(fmt::format("it holds more than the limit of {} MiB", max_bytes >> 20));
   };
   if (!unknown) check_size(stored);
-  // All of a plain file comes at once, which spares a large one the copies of a growing string.
-  std::string text(unknown ? 0 : stored, '\0');
-  text.resize(file.read(std::as_writable_bytes(std::span(text))));
-  text += file.read_rest(max_bytes);
-  check_size(text.size());
+  std::string text = file.read_rest(max_bytes);
   apply_byte_order_mark(text);
   check_size(text.size());  // UTF-16 can grow.
   unify_line_ends(text);
@@ -132,6 +128,7 @@ std::int32_t take_character(std::string_view& text) {
 }
 
 Index count_characters(std::string_view text) {
+  if (is_ascii(text)) return std::ssize(text);
   Index count = 0;
   for (; !text.empty(); ++count) take_character(text);
   return count;

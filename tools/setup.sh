@@ -61,7 +61,7 @@ install_packages() {
 install_build_packages() {
   install_packages g++ cmake ninja-build ccache libhwy-dev libtbb-dev libfmt-dev zlib1g-dev \
     nlohmann-json3-dev libcurl4-openssl-dev libssl-dev libcli11-dev libtomlplusplus-dev \
-    libeigen3-dev libarchive-dev libicu-dev libpng-dev libjpeg-dev ca-certificates "$@"
+    libeigen3-dev libarchive-dev libicu-dev libpng-dev libjpeg-dev libisal-dev ca-certificates "$@"
 }
 
 # build_target TARGET [CMAKE_OPTION...]
