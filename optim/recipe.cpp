@@ -1,8 +1,14 @@
+#include <algorithm>
+#include <deque>
+#include <mutex>
+
+#include <fedengine/engine/error.hpp>
 #include <fedengine/engine/names.hpp>
 #include <fedengine/optim/adagrad.hpp>
 #include <fedengine/optim/adam.hpp>
 #include <fedengine/optim/nbn.hpp>
 #include <fedengine/optim/recipe.hpp>
+#include <fedengine/optim/registry.hpp>
 #include <fedengine/optim/rmsprop.hpp>
 #include <fedengine/optim/sgd.hpp>
 
@@ -28,6 +34,22 @@ std::unique_ptr<Optimizer> refuse(Parameters& /*parameters*/, const Recipe& /*re
   refuse_nbn_on_clients();
 }
 
+// The built-in optimisers, and then those that were added. An entry never moves.
+struct Registry {
+  Registry() : entries(optimizers().begin(), optimizers().end()) {
+    // It is no Optimizer, so it is not in the table. Central training knows what to do with it.
+    entries.push_back({nbn_name, 0, {}, refuse});
+  }
+
+  std::mutex mutex;
+  std::deque<OptimizerEntry> entries;
+};
+
+Registry& registry() {
+  static Registry all;
+  return all;
+}
+
 }  // namespace
 
 const std::vector<OptimizerEntry>& optimizers() {
@@ -46,12 +68,21 @@ bool Recipe::reads(std::string_view setting) const {
 }
 
 const OptimizerEntry& find_optimizer(std::string_view name) {
-  std::vector<std::string> names;
-  for (const OptimizerEntry& entry : optimizers()) names.push_back(entry.name);
-  // It is no Optimizer, so it is not in the table. Central training knows what to do with it.
-  static const OptimizerEntry nbn{nbn_name, 0, {}, refuse};
-  names.push_back(nbn.name);
-  return name == nbn.name ? nbn : optimizers()[find_name("optimizer", name, names)];
+  auto& [mutex, entries] = registry();
+  const std::scoped_lock lock(mutex);
+  std::vector<std::string> names(entries.size());
+  std::ranges::transform(entries, names.begin(), &OptimizerEntry::name);
+  return entries[find_name("optimizer", name, names)];
+}
+
+void add_optimizer(OptimizerEntry entry) {
+  if (entry.name.empty() || entry.make == nullptr)
+    throw InputError("add_optimizer: an optimiser needs a name, and a function that makes it");
+  auto& [mutex, entries] = registry();
+  const std::scoped_lock lock(mutex);
+  if (std::ranges::count(entries, entry.name, &OptimizerEntry::name) > 0)
+    throw InputError("add_optimizer: there is already one called '" + entry.name + "'");
+  entries.push_back(std::move(entry));
 }
 
 }  // namespace fedengine::optim
