@@ -8,7 +8,9 @@ target_link_libraries(fedengine_federated
 target_compile_options(fedengine_federated PRIVATE -fopenmp-simd
                        $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 
+add_subdirectory(api)
+
 # The whole library under one name.
 add_library(fedengine_all INTERFACE)
 add_library(fedengine::fedengine ALIAS fedengine_all)
-target_link_libraries(fedengine_all INTERFACE fedengine::federated)
+target_link_libraries(fedengine_all INTERFACE fedengine::api)

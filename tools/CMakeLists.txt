@@ -8,7 +8,7 @@ target_link_libraries(fedengine_report PUBLIC fedengine::federated PRIVATE fmt::
 
 fedengine_library(cli cli/*.cpp)
 target_link_libraries(fedengine_cli
-                      PUBLIC fedengine::report
+                      PUBLIC fedengine::report fedengine::api
                       PRIVATE fedengine_conformance fmt::fmt CLI11::CLI11 Threads::Threads
                               nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
 target_compile_definitions(fedengine_cli PRIVATE FEDENGINE_VERSION="${PROJECT_VERSION}")

@@ -1,1 +1,1 @@
-fedengine_test(federated fedengine::federated)
+fedengine_test(federated fedengine::fedengine)

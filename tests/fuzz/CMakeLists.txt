@@ -28,7 +28,7 @@ if(NOT FEDENGINE_FUZZ)
 endif()
 
 set(checks -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-foreach(library engine nn datasets federated report cli)
+foreach(library engine nn datasets federated api report cli)
   target_compile_options(fedengine_${library} PRIVATE -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
                          ${checks} -fsanitize=fuzzer-no-link)
 endforeach()

@@ -5,13 +5,11 @@
 #include <optional>
 #include <string>
 
-#include <fedengine/engine/safetensors.hpp>
-#include <fedengine/federated/experiment.hpp>
+#include <fedengine/federated/api/run.hpp>
 
 namespace fedengine::cli {
 
-/// The experiment's global model, with metadata that describes the model and not the run.
-TensorFile model_file(federated::Experiment& experiment);
+using federated::model_file;
 
 /// What a model's file says beside its weights.
 struct SavedModel {
