@@ -85,6 +85,7 @@ RecordedRun::RecordedRun(const Plan& plan, federated::Experiment& experiment,
 }
 
 report::Page RecordedRun::page() const {
+  if (!folder_) return {};
   return page_of({{folder(), plan_.runs.front(), result_}});
 }
 

@@ -34,7 +34,7 @@ class RecordedRun {
   /// A line about the checkpoint that it goes on from, if any.
   const std::string& resumed() const { return resumed_; }
 
-  /// The report on this run alone.
+  /// The report on this run alone, which is empty if it has no folder.
   report::Page page() const;
 
   /// Plays the rounds that are left, with `title` on the status line. If one fails, the result says
