@@ -14,6 +14,7 @@ dependencies:
   - eigen
   - fmt
   - icu
+  - isa-l
   - libarchive
   - libcurl
   - libhwy
