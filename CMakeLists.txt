@@ -4,6 +4,8 @@ project(fedengine VERSION 0.1.0 LANGUAGES CXX
 
 set(FEDENGINE_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
 set_property(CACHE FEDENGINE_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(FEDENGINE_ENGINE_ONLY "Build only kernels, engine, nn and optim" OFF)
+option(FEDENGINE_TOOLS "Build the command, and install everything" ${PROJECT_IS_TOP_LEVEL})
 option(FEDENGINE_TESTS "Build the tests" OFF)
 option(FEDENGINE_FUZZ "Build the readers' fuzzer, with Clang" OFF)
 option(FEDENGINE_TSAN "Build the threaded tests with ThreadSanitizer" OFF)
@@ -19,9 +21,22 @@ if(FEDENGINE_TSAN)
 endif()
 
 # Bottom up: each folder includes only those before it.
-foreach(folder kernels engine nn optim datasets federated tests tools)
+foreach(folder kernels engine nn optim)
   add_subdirectory(${folder})
 endforeach()
+if(FEDENGINE_ENGINE_ONLY)
+  return()
+endif()
+foreach(folder datasets federated tools/c)
+  add_subdirectory(${folder})
+endforeach()
+if(NOT FEDENGINE_TOOLS)
+  set_target_properties(fedengine_c PROPERTIES EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+add_subdirectory(tests)
+add_subdirectory(tools)
+include(cmake/Install.cmake)
 
 if(FEDENGINE_TSAN)
   # Threads divide the work alike for every instruction set, so this machine's is enough.

@@ -23,6 +23,9 @@ endif()
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+# What is installed still finds the libraries of a conda environment or a CUDA toolkit.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 # Headers sit beside their sources, and links give them the prefix <fedengine/...>.
 set(FEDENGINE_INCLUDE_DIR ${PROJECT_BINARY_DIR}/include)
@@ -50,5 +53,6 @@ function(fedengine_library name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   add_library(fedengine_${name} STATIC ${sources})
   add_library(fedengine::${name} ALIAS fedengine_${name})
+  set_target_properties(fedengine_${name} PROPERTIES EXPORT_NAME ${name})
   fedengine_configure(fedengine_${name})
 endfunction()

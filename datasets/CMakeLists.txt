@@ -1,5 +1,6 @@
 find_package(CURL REQUIRED)
 find_package(ICU REQUIRED COMPONENTS uc)
+find_package(ISAL REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
@@ -7,13 +8,10 @@ find_package(OpenSSL REQUIRED)
 find_package(PNG REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-find_library(ISAL_LIBRARY isal REQUIRED)
-find_path(ISAL_INCLUDE_DIR isa-l/igzip_lib.h REQUIRED)
 
 fedengine_library(datasets *.cpp)
 target_link_libraries(fedengine_datasets
                       PUBLIC fedengine::engine
                       PRIVATE fmt::fmt CURL::libcurl ICU::uc JPEG::JPEG LibArchive::LibArchive
-                              nlohmann_json::nlohmann_json OpenSSL::Crypto PNG::PNG
-                              Threads::Threads ZLIB::ZLIB ${ISAL_LIBRARY})
-target_include_directories(fedengine_datasets SYSTEM PRIVATE ${ISAL_INCLUDE_DIR})
+                              $<BUILD_INTERFACE:nlohmann_json::nlohmann_json> OpenSSL::Crypto
+                              PNG::PNG Threads::Threads ZLIB::ZLIB ISAL::isal)

@@ -1,4 +1,4 @@
-// Trains a small network, with no clients or server: central_example [DATASET]
+// Trains a small network, with no clients or server: central [DATASET]
 
 #include <iostream>
 

@@ -13,4 +13,5 @@ add_subdirectory(api)
 # The whole library under one name.
 add_library(fedengine_all INTERFACE)
 add_library(fedengine::fedengine ALIAS fedengine_all)
+set_target_properties(fedengine_all PROPERTIES EXPORT_NAME fedengine)
 target_link_libraries(fedengine_all INTERFACE fedengine::api)

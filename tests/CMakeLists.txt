@@ -32,8 +32,8 @@ if(FEDENGINE_TSAN)
   # One program, of the files whose tests start threads.
   set(sources kernels/threads engine/autograd engine/memory nn/norm nn/text optim/nbn
       datasets/download datasets/files datasets/own_data datasets/table federated/algorithms
-      federated/baselines federated/checkpoint federated/fedma_models federated/protection
-      federated/rounds federated/unsupervised)
+      federated/baselines federated/checkpoint federated/embedding federated/fedma_models
+      federated/protection federated/rounds federated/unsupervised)
   list(TRANSFORM sources APPEND _test.cpp)
   find_package(LibArchive REQUIRED)
   find_package(OpenSSL REQUIRED)
@@ -43,6 +43,6 @@ if(FEDENGINE_TSAN)
   return()
 endif()
 
-foreach(folder kernels engine nn optim datasets federated cuda tools)
+foreach(folder kernels engine nn optim datasets federated cuda tools package)
   add_subdirectory(${folder})
 endforeach()

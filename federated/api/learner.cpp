@@ -33,6 +33,10 @@ Dataset data_of(const LearnerSpec& spec) {
   }
   if (spec.inputs != DType::float32 && spec.inputs != DType::uint8)
     throw InputError(fmt::format("inputs must be float32 or uint8, not {}", name_of(spec.inputs)));
+  if (spec.options.projection < 0 || spec.options.projection > nn::max_parameters) {
+    throw InputError(fmt::format("projection must be from 0 to {}, not {}", nn::max_parameters,
+                                 spec.options.projection));
+  }
   const Index tokens = spec.options.vocabulary;
   const bool bytes = spec.inputs == DType::uint8 && tokens == 0;
   Dataset like{

@@ -32,7 +32,10 @@ endif()
 
 # Code for 80 also runs on 86 and 89. Cards after 90 compile its PTX when they first load it.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90 CACHE STRING "CUDA architectures")
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES} CACHE STRING "CUDA architectures")
+  endif()
 endif()
 enable_language(CUDA)
 # CMake before 3.25.2 does not know that nvcc has C++20.
