@@ -64,6 +64,12 @@ install_build_packages() {
     libeigen3-dev libarchive-dev libicu-dev libpng-dev libjpeg-dev libisal-dev ca-certificates "$@"
 }
 
+# In a virtual environment of the build folder's own.
+install_python_tools() {
+  [[ -x $build/venv/bin/pip ]] || python3 -m venv "$build/venv" || return
+  "$build/venv/bin/pip" install --quiet --disable-pip-version-check -r "$root/.ci/requirements.txt"
+}
+
 # build_target TARGET [CMAKE_OPTION...]
 build_target() {
   local target=$1
