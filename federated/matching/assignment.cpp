@@ -24,6 +24,8 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr Index nobody = -1;
+// Columns are relaxed so many at a time, so that only one such block is searched for the nearest.
+constexpr Index block = 64;
 
 class Solver {
  public:
@@ -54,13 +56,25 @@ class Solver {
     return row == spare() ? zeros_.data() : &scores_[row * columns_];
   }
 
-  // A column starts at its best score, so that those which every row likes are not fought over. The
-  // spare takes the cheapest, and these must cost the same for it to be content.
+  // A column starts at its best score, so that those which every row likes are not fought over.
+  // Scores count from their row's best, or rows that score high everywhere would set all the
+  // prices. The spare takes the cheapest, and these must cost the same for it to be content.
   void set_first_prices() {
     price_.assign(columns_, -infinity);
+    double* price = price_.data();
     for (Index row = 0; row < rows_; ++row) {
       const double* scores = scores_of(row);
-      for (Index j = 0; j < columns_; ++j) price_[j] = std::max(price_[j], scores[j]);
+      double best = -infinity;
+      double magnitude = 0;
+#pragma omp simd reduction(max : best) reduction(+ : magnitude)
+      for (Index j = 0; j < columns_; ++j) {
+        best = best < scores[j] ? scores[j] : best;
+        magnitude += std::abs(scores[j]);
+      }
+      // The bound leaves room for the sums along a path.
+      if (std::isnan(magnitude) || magnitude > 1e200)
+        throw InputError("assignment: a score is NaN or infinite");
+      for (Index j = 0; j < columns_; ++j) price[j] = std::max(price[j], scores[j] - best);
     }
     std::vector<Index> order(columns_);
     std::iota(order.begin(), order.end(), 0);
@@ -79,8 +93,8 @@ class Solver {
     closed_.clear();
     visits_.assign(1, {row, nobody, 0});
     while (true) {
-      const double least = relax(visits_.back());
-      const Index column = std::ranges::find(distance_, least) - distance_.begin();
+      const Index column = relax(visits_.back());
+      const double least = distance_[column];
       const Index holder = holder_[column];
       close(column, least);
       if (holder == nobody) return column;
@@ -92,22 +106,30 @@ class Solver {
     }
   }
 
-  // Shortens the paths to open columns by way of one row, and returns the shortest. Nearly all of
-  // the time goes here, so the loop neither branches nor notes where a path came from.
-  double relax(const Visit& visit) {
+  // Shortens the paths to open columns by way of one row, and returns the first of the nearest.
+  // Nearly all of the time goes here, so the loop neither branches nor notes where a path came
+  // from.
+  Index relax(const Visit& visit) {
     const double* scores = scores_of(visit.row);
     const double* price = open_price_.data();
     double* distance = distance_.data();
     const double offset = visit.offset;
     double least = infinity;
-#pragma omp simd reduction(min : least)
-    for (Index j = 0; j < columns_; ++j) {
-      const double length = offset - scores[j] + price[j];
-      const double shorter = length < distance[j] ? length : distance[j];
-      distance[j] = shorter;
-      least = shorter < least ? shorter : least;
+    Index nearest_block = 0;
+    for (Index first = 0; first < columns_; first += block) {
+      const Index end = std::min(first + block, columns_);
+      double own = infinity;
+#pragma omp simd reduction(min : own)
+      for (Index j = first; j < end; ++j) {
+        const double length = offset - scores[j] + price[j];
+        const double shorter = length < distance[j] ? length : distance[j];
+        distance[j] = shorter;
+        own = shorter < own ? shorter : own;
+      }
+      nearest_block = own < least ? first : nearest_block;
+      least = std::min(least, own);
     }
-    return least;
+    return std::find(distance + nearest_block, distance + columns_, least) - distance;
   }
 
   void close(Index column, double distance) {
@@ -149,10 +171,6 @@ std::vector<Index> best_assignment(std::span<const double> scores, Index rows, I
         fmt::format("assignment: wanted a score for each of 1 to {0} rows and {0} columns, got {1} "
                     "for {2} rows",
                     columns, scores.size(), rows));
-  }
-  // The bound leaves room for the sums along a path.
-  if (!std::ranges::all_of(scores, [](double score) { return std::abs(score) < 1e200; })) {
-    throw InputError("assignment: a score is NaN or infinite");
   }
   return Solver(scores, rows, columns).solve();
 }

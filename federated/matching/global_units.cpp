@@ -3,12 +3,13 @@
 #include <limits>
 #include <numeric>
 
-#include <fedengine/engine/ops/linear.hpp>
-#include <fedengine/engine/ops/reduce.hpp>
 #include <fedengine/federated/matching/global_units.hpp>
+#include <fedengine/kernels/cpu/parallel.hpp>
 
 namespace fedengine::federated {
 namespace {
+
+using kernels::cpu::parallel_ranges;
 
 // A unit with more members than this is no more attractive for them.
 constexpr Index most_popular = 10;
@@ -33,12 +34,40 @@ struct Gain {
   double operator()(double dot, double own) const { return scale * (2 * dot + own) + constant; }
 };
 
+// The least that a row may gain by joining any of these units.
+double worst_gain(std::span<const Gain> joining, const UnitProducts& products, Index row,
+                  double own) {
+  const float* upper = products.upper(row);
+  const float* tails = products.sum_tails().data();
+  const float slack = 2 * products.tail(row);
+  double worst = std::numeric_limits<double>::infinity();
+#pragma omp simd simdlen(8) reduction(min : worst)
+  for (std::size_t i = 0; i < joining.size(); ++i) {
+    const double gain = joining[i](upper[i] - slack * tails[i], own);
+    worst = gain < worst ? gain : worst;
+  }
+  return worst;
+}
+
 }  // namespace
 
 GlobalUnits::GlobalUnits(const UnitPrior& prior, Index clients, Index size)
     : prior_(prior), clients_(clients), size_(size), sums_(Tensor::empty({1, size})) {}
 
 UnitScores GlobalUnits::scores(const Tensor& units) const {
+  UnitScores scores{};
+  score(products(units, /*bounded=*/false), scores);
+  return scores;
+}
+
+UnitProducts GlobalUnits::products(const Tensor& units, bool bounded) const {
+  if (width() == 0) return {units, {}};
+  const Tensor sums = sums_.narrow(0, 0, width());
+  return bounded ? UnitProducts(units, sums, squared_norms_) : UnitProducts(units, sums);
+}
+
+void GlobalUnits::score(const UnitProducts& products, UnitScores& scores) const {
+  const Tensor& units = products.units();
   const Index rows = units.size(0);
   const Index existing = width();
   const auto clients = static_cast<double>(clients_);
@@ -54,21 +83,17 @@ UnitScores GlobalUnits::scores(const Tensor& units) const {
     return 2 * (std::log(prior_.gamma) - std::log(clients * static_cast<double>(q)));
   };
 
-  const std::vector<float> squares = sum_of_squares(units, 1).to_vector();
-  const Tensor products = existing > 0 ? linear(units, sums_.narrow(0, 0, existing)) : Tensor();
-  const float* dots = products.data_or_null();
   std::vector<double> own(rows);
-  // The most that any row prefers founding to its worst existing unit, before the cost of novelty.
-  double temptation = -std::numeric_limits<double>::infinity();
-  for (Index row = 0; row < rows; ++row) {
-    const double bias = sum_of_biases(units.data() + row * size_);
-    own[row] = squares[row] + 2 * prior_.sigma / prior_.sigma0 * prior_.bias * bias;
-    double worst = std::numeric_limits<double>::infinity();
-    for (Index i = 0; i < existing; ++i) {
-      worst = std::min(worst, joining[i](dots[row * existing + i], own[row]));
+  // The most that a row prefers founding to its worst existing unit, before the cost of novelty.
+  std::vector<double> temptations(rows);
+  parallel_ranges(rows, rows * existing, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      const double bias = sum_of_biases(units.data() + row * size_);
+      own[row] = products.squared_norm(row) + 2 * prior_.sigma / prior_.sigma0 * prior_.bias * bias;
+      temptations[row] = founding(0, own[row]) - worst_gain(joining, products, row, own[row]);
     }
-    temptation = std::max(temptation, founding(0, own[row]) - worst);
-  }
+  });
+  const double temptation = std::ranges::max(temptations);
 
   // New units are taken in order, so with more than are needed an existing one stays free. A row
   // that liked every existing unit better would have moved there.
@@ -78,13 +103,17 @@ UnitScores GlobalUnits::scores(const Tensor& units) const {
   std::vector<double> novelties;
   for (Index q = 1; q <= fresh; ++q) novelties.push_back(novelty(q));
 
-  UnitScores scores{existing + fresh, std::vector<double>(rows * (existing + fresh))};
-  for (Index row = 0; row < rows; ++row) {
-    double* values = &scores.values[row * scores.columns];
-    for (Index i = 0; i < existing; ++i) values[i] = joining[i](dots[row * existing + i], own[row]);
-    for (Index q = 0; q < fresh; ++q) values[existing + q] = founding(0, own[row]) + novelties[q];
-  }
-  return scores;
+  scores.columns = existing + fresh;
+  scores.values.resize(rows * scores.columns);
+  parallel_ranges(rows, rows * scores.columns, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      const float* dots = products.upper(row);
+      const double mine = own[row];
+      double* values = &scores.values[row * scores.columns];
+      for (Index i = 0; i < existing; ++i) values[i] = joining[i](dots[i], mine);
+      for (Index q = 0; q < fresh; ++q) values[existing + q] = founding(0, mine) + novelties[q];
+    }
+  });
 }
 
 void GlobalUnits::add(const Tensor& units, const UnitMap& map) {
@@ -138,18 +167,21 @@ double GlobalUnits::sum_of_biases(const float* unit) const {
 
 void GlobalUnits::accumulate(const Tensor& units, const UnitMap& map, int sign) {
   const auto factor = static_cast<float>(sign);
-  for (Index row = 0; row < units.size(0); ++row) {
-    const float* x = units.data() + row * size_;
-    float* total = sum(map[row]);
-    float squares = 0;
+  // No two rows have the same unit.
+  parallel_ranges(units.size(0), units.numel() / 4, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      const float* x = units.data() + row * size_;
+      float* total = sum(map[row]);
+      float squares = 0;
 #pragma omp simd reduction(+ : squares)
-    for (Index i = 0; i < size_; ++i) {
-      total[i] += factor * x[i];
-      squares += total[i] * total[i];
+      for (Index i = 0; i < size_; ++i) {
+        total[i] += factor * x[i];
+        squares += total[i] * total[i];
+      }
+      squared_norms_[map[row]] = squares;
+      counts_[map[row]] += sign;
     }
-    squared_norms_[map[row]] = squares;
-    counts_[map[row]] += sign;
-  }
+  });
 }
 
 }  // namespace fedengine::federated

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include <fedengine/federated/matching/products.hpp>
 #include <fedengine/federated/matching/surgery.hpp>
 
 namespace fedengine::federated {
@@ -44,6 +45,10 @@ class GlobalUnits {
   ///
   /// New units that cannot be part of the best assignment are left out.
   UnitScores scores(const Tensor& units) const;
+
+  /// The same in two steps. Where a product is only `bounded`, the score is an upper bound too.
+  UnitProducts products(const Tensor& units, bool bounded) const;
+  void score(const UnitProducts& products, UnitScores& scores) const;
 
   /// Makes the rows of `units` members. New units are numbered on from width(), in row order.
   void add(const Tensor& units, const UnitMap& map);

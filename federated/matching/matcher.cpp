@@ -24,19 +24,43 @@ void check(const std::vector<Tensor>& clients) {
   }
 }
 
-UnitMap insert(GlobalUnits& global, const Tensor& units) {
-  const UnitScores scores = global.scores(units);
-  UnitMap map;
-  Index next = global.width();
-  for (const Index column : best_assignment(scores.values, units.size(0), scores.columns)) {
-    map.push_back(static_cast<std::int32_t>(column < global.width() ? column : next++));
+// Puts clients' units among the global ones.
+class Inserter {
+ public:
+  UnitMap operator()(GlobalUnits& global, const Tensor& units) {
+    UnitMap map;
+    Index next = global.width();
+    for (const Index column : choose(global, units))
+      map.push_back(static_cast<std::int32_t>(column < global.width() ? column : next++));
+    global.add(units, map);
+    return map;
   }
-  global.add(units, map);
-  return map;
-}
+
+ private:
+  std::vector<Index> choose(const GlobalUnits& global, const Tensor& units) {
+    // With none to join, all are new, and new units are numbered by row whichever column they take.
+    if (global.width() == 0) return std::vector<Index>(units.size(0));
+    // With shorter units, the products cost no more than the assignment does.
+    constexpr Index least_size = 256;
+    // Clients that started apart are too unlike for bounds.
+    constexpr int most_failures = 3;
+    UnitProducts products =
+        global.products(units, units.size(1) >= least_size && failures_in_a_row_ < most_failures);
+    std::vector<Index> chosen;
+    do {
+      global.score(products, scores_);
+      chosen = best_assignment(scores_.values, units.size(0), scores_.columns);
+    } while (products.refine(chosen));
+    failures_in_a_row_ = products.all_exact() ? failures_in_a_row_ + 1 : 0;
+    return chosen;
+  }
+
+  UnitScores scores_{};  // Its memory is used again.
+  int failures_in_a_row_ = 0;
+};
 
 // Returns whether any of the client's units ends up in other company.
-bool reinsert(Matching& matching, Index client, const Tensor& units) {
+bool reinsert(Matching& matching, Index client, const Tensor& units, Inserter& insert) {
   auto& [global, maps] = matching;
   const UnitMap numbers = global.remove(units, maps[client]);
   const Index others = global.width();
@@ -60,6 +84,7 @@ Matching match_units(const std::vector<Tensor>& clients, const UnitPrior& prior,
   std::vector<Index> order(clients.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](Index k) { return clients[k].size(0); });
+  Inserter insert;
   for (const Index k : order) matching.maps[k] = insert(matching.global, clients[k]);
 
   // After a sweep that moves nothing, every client would only face the same choice again.
@@ -67,7 +92,7 @@ Matching match_units(const std::vector<Tensor>& clients, const UnitPrior& prior,
   for (int sweep = 0; sweep < sweeps && moved; ++sweep) {
     moved = false;
     random.shuffle(order);
-    for (const Index k : order) moved |= reinsert(matching, k, clients[k]);
+    for (const Index k : order) moved |= reinsert(matching, k, clients[k], insert);
   }
   return matching;
 }
