@@ -14,7 +14,7 @@ set(modules "")
 foreach(module cuda mpi)
   if(TARGET fedengine_${module})
     list(APPEND modules ${module})
-    install(TARGETS fedengine_${module} LIBRARY COMPONENT ${module})
+    install(TARGETS fedengine_${module} DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT ${module})
   endif()
 endforeach()
 

@@ -18,8 +18,6 @@ set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME fedengine)
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The command, the C library and the manual.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS ca-certificates)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS dataset-fashion-mnist)
-file(CONFIGURE OUTPUT deb/triggers CONTENT "activate-noawait ldconfig\n")
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/deb/triggers)
 
 set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME fedengine-dev)
 set(CPACK_DEBIAN_DEVELOPMENT_DESCRIPTION "The headers, the C++ libraries and the CMake package.")
