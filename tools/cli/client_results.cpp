@@ -25,6 +25,13 @@ std::vector<std::string> scoring_notes(federated::Experiment& experiment) {
                               central ? "epoch" : "round"));
   if (!central && !own_tests)
     notes.emplace_back("A client is scored on a part of that set with its own mix of labels.");
+  if (const datasets::Partition& partition = federation.task().partition;
+      !central && std::ssize(partition.test) < 2 * partition.clients()) {
+    notes.push_back(fmt::format(
+        "With {} test samples for {} clients, the spread across clients is mostly chance.",
+        report::format_count(std::ssize(partition.test)),
+        report::format_count(partition.clients())));
+  }
   if (!experiment.is_personalized()) return notes;
   notes.emplace_back(
       "Personal accuracy is each client's own model's on its own test samples, pooled.");
