@@ -30,7 +30,7 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=include
 set_source_files_properties(host/memory.cpp host/threads.cpp PROPERTIES
                             COMPILE_OPTIONS -idirafter${compiler_headers})
 
-fedengine_test(cuda fedengine_cuda_host fedengine::conformance fedengine::federated)
+fedengine_test(cuda fedengine_cuda_host fedengine::conformance fedengine::fedengine)
 foreach(precision fp32 tf32)
   add_test(NAME cuda_op_cases_${precision} COMMAND cuda_tests [${precision}])
 endforeach()
