@@ -35,9 +35,18 @@ Tensor Aggregate::result() {
     const Tensor noisy = origin_.weights + privacy_noise(round_, origin_.layout);
     return round_.participants().empty() ? noisy : noisy + mean_.result();
   }
-  if (updates_.defined())
-    return origin_.weights + robust_update(updates_, origin_.layout, round_.settings());
-  return mean_.result();
+  return updates_.defined() ? origin_.weights + robust_result() : mean_.result();
+}
+
+Tensor Aggregate::robust_result() {
+  round_.collect([&](Index place) { return NamedTensors{{"", updates_.select(0, place)}}; },
+                 [&](Index place, const NamedTensors& sent) {
+                   const Tensor row = updates_.select(0, place);
+                   if (sent.at("").bytes() != row.bytes()) row.copy_from(sent.at(""));
+                 });
+  return round_.on_server([&] {
+    return NamedTensors{{"", robust_update(updates_, origin_.layout, round_.settings())}};
+  })[""];
 }
 
 }  // namespace fedengine::federated

@@ -25,6 +25,8 @@ class Aggregate {
   Tensor result();
 
  private:
+  Tensor robust_result();
+
   Round& round_;
   Model origin_;
   Weighting weighting_;

@@ -61,6 +61,11 @@ class Reader {
 
   Index left() const { return left_; }
   Index checksum() const { return seen_.checksum(); }
+  // Goes to where this much is left.
+  void seek(Index left) {
+    in_.seekg(left_ - left, std::ios::cur);
+    left_ = left;
+  }
 
   void bytes(void* to, Index count) {
     require(count <= left_ && in_.read(static_cast<char*>(to), count));
@@ -118,10 +123,10 @@ class Reader {
   Writer seen_;
 };
 
-}  // namespace
-
-void save_checkpoint(const std::filesystem::path& path, const TensorFile& contents,
-                     const std::filesystem::path& backup) {
+// `more` writes `count` further tensors, each after its name.
+void save(const std::filesystem::path& path, const TensorFile& contents,
+          const std::filesystem::path& backup, Index count,
+          const std::function<void(Writer&)>& more) {
   AtomicFile file(path);
   Writer out(&file);
   out.bytes(std::as_bytes(std::span(magic)));
@@ -133,17 +138,19 @@ void save_checkpoint(const std::filesystem::path& path, const TensorFile& conten
     out.list(name);
     out.list(text);
   }
-  out.number(std::ssize(contents.tensors));
+  out.number(std::ssize(contents.tensors) + count);
   for (const auto& [name, tensor] : contents.tensors) {
     out.list(name);
     out.tensor(tensor);
   }
+  more(out);
   out.number(out.checksum());
   file.commit(backup);
 }
 
-TensorFile load_checkpoint(const std::filesystem::path& path) try {
-  Reader in(path);
+// Calls take(name) where each tensor begins, to read it. Returns the metadata.
+std::map<std::string, std::string> read_through(
+    Reader& in, const std::function<void(const std::string& name)>& take) {
   const auto verify = [&] {
     const Index wanted = in.checksum();
     Reader::require(in.number() == wanted);
@@ -156,18 +163,66 @@ TensorFile load_checkpoint(const std::filesystem::path& path) try {
         fmt::format("the checkpoint has format {}, and needs a later fedengine", written_as));
   }
 
-  TensorFile contents;
+  std::map<std::string, std::string> metadata;
   for (Index left = in.count(1); left > 0; --left) {
     const std::string name = in.text();
-    contents.metadata[name] = in.text();
+    metadata[name] = in.text();
   }
-  for (Index left = in.count(1); left > 0; --left) {
-    const std::string name = in.text();
-    contents.tensors[name] = in.tensor();
-  }
+  for (Index left = in.count(1); left > 0; --left) take(in.text());
   verify();
   Reader::require(in.left() == 0);
-  return contents;
+  return metadata;
+}
+
+}  // namespace
+
+void save_checkpoint(const std::filesystem::path& path, const TensorFile& contents,
+                     const std::filesystem::path& backup) {
+  save(path, contents, backup, 0, [](Writer& /*out*/) {});
+}
+
+void save_checkpoint(const std::filesystem::path& path, Experiment& experiment,
+                     const std::map<std::string, std::string>& metadata,
+                     const std::filesystem::path& backup) {
+  const ClientsByName lists = experiment.remembering_clients();
+  Index count = 0;
+  for (const auto& [name, clients] : lists) count += std::ssize(clients);
+  save(path, {experiment.state_without_clients(), metadata}, backup, count, [&](Writer& out) {
+    for (const auto& list : lists) {
+      experiment.read_clients(list.first, list.second, [&](Index client, const Tensor& tensor) {
+        out.list(client_tensor_name(client, list.first));
+        out.tensor(tensor);
+      });
+    }
+  });
+}
+
+TensorFile load_checkpoint(const std::filesystem::path& path) try {
+  Reader in(path);
+  TensorFile file;
+  file.metadata =
+      read_through(in, [&](const std::string& name) { file.tensors[name] = in.tensor(); });
+  return file;
+} catch (const InputError& error) {
+  throw_bad_file(path, error.what());
+}
+
+OpenCheckpoint open_checkpoint(const std::filesystem::path& path) try {
+  const auto in = std::make_shared<Reader>(path);
+  OpenCheckpoint open;
+  open.contents.metadata = read_through(*in, [&](const std::string& name) {
+    const Index place = in->left();
+    const Tensor tensor = in->tensor();
+    if (!name.starts_with(client_prefix)) {
+      open.contents.tensors[name] = tensor;
+      return;
+    }
+    open.clients[name] = [in, place] {
+      in->seek(place);
+      return in->tensor();
+    };
+  });
+  return open;
 } catch (const InputError& error) {
   throw_bad_file(path, error.what());
 }

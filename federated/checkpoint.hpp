@@ -5,20 +5,40 @@
 #include <string>
 
 #include <fedengine/engine/safetensors.hpp>
-#include <fedengine/federated/federation.hpp>
+#include <fedengine/federated/experiment.hpp>
 
 // A file for Experiment::state(). Unlike safetensors it is checksummed, and is written a tensor at
-// a time with no header to outgrow, since clients' state can be most of the memory.
+// a time with no header to outgrow, since clients' state can be far larger than memory.
 // docs/checkpoints.md has the format.
 namespace fedengine::federated {
+
+/// In a state, the names of clients' tensors are "client/NUMBER/NAME".
+inline constexpr std::string_view client_prefix = "client/";
+inline std::string client_tensor_name(Index client, const std::string& name) {
+  return std::string(client_prefix) + std::to_string(client) + '/' + name;
+}
 
 /// The file appears whole or not at all, and the one that it replaces moves to any `backup`.
 void save_checkpoint(const std::filesystem::path& path, const TensorFile& contents,
                      const std::filesystem::path& backup = {});
 
+/// The same for an experiment's state, of which it holds one client's at a time.
+void save_checkpoint(const std::filesystem::path& path, Experiment& experiment,
+                     const std::map<std::string, std::string>& metadata = {},
+                     const std::filesystem::path& backup = {});
+
 /// Reads it onto the host. Throws InputError, naming the file and the cause, if it is missing,
 /// damaged, or of a later version.
 TensorFile load_checkpoint(const std::filesystem::path& path);
+
+/// A checkpoint that has been read through and found sound, with the clients' tensors left in the
+/// file until Experiment::restore(contents.tensors, clients) asks for each.
+struct OpenCheckpoint {
+  TensorFile contents;
+  StoredTensors clients;
+};
+/// Throws as load_checkpoint() does.
+OpenCheckpoint open_checkpoint(const std::filesystem::path& path);
 
 /// The elements of all its tensors.
 Index numbers_in(const NamedTensors& state);
@@ -29,7 +49,7 @@ void check_saved_widths(const nn::Architecture& architecture, const nn::Widths& 
                         Index numbers);
 
 /// Likewise for the widths in an Experiment::state(), and for FedMA's maps into them. restore()
-/// trusts both, and a checksum shows only that a file is as someone wrote it.
+/// checks this, since a checksum shows only that a file is as someone wrote it.
 void check_saved_state(const nn::Architecture& architecture, const NamedTensors& state);
 
 /// Checksums of what a state makes sense only with, under the names "data", "split", "model" and

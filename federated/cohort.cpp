@@ -1,5 +1,4 @@
 #include <fedengine/engine/map.hpp>
-#include <fedengine/engine/ops/rows.hpp>
 #include <fedengine/federated/aggregate.hpp>
 #include <fedengine/federated/cohort.hpp>
 #include <fedengine/federated/device_rules.hpp>
@@ -8,12 +7,6 @@
 
 namespace fedengine::federated {
 namespace {
-
-std::vector<Tensor> rows_of(const Tensor& matrix) {
-  std::vector<Tensor> rows(matrix.size(0));
-  for (Index row = 0; row < matrix.size(0); ++row) rows[row] = matrix.select(0, row);
-  return rows;
-}
 
 // BatchNorm over two or three samples divides by a deviation that is often near zero, and one such
 // step can multiply a ResNet's weights by a thousand. So a last batch that is under half full
@@ -97,27 +90,13 @@ void Cohort::remember_personal() {
 Tensor Cohort::recall(const std::string& name) const { return recall(name, layout().size(), {}); }
 
 Tensor Cohort::recall(const std::string& name, Index size, const Tensor& otherwise) const {
-  std::vector<Tensor> kept;
-  kept.reserve(clients_.size());
-  for (const Index client : clients_) {
-    const Tensor own = round_.client_state().find(client, name);
-    kept.push_back(own.defined() ? own : otherwise);
-  }
   Tensor rows = Tensor::empty({this->size(), size}, round_.device());
-  copy_rows(kept, rows_of(rows));
+  round_.client_state().find_rows(clients_, name, otherwise, rows);
   return rows;
 }
 
 void Cohort::remember(const std::string& name, const Tensor& values) {
-  const Shape shape = values.shape().without(0);
-  std::vector<Tensor> kept;
-  for (const Index client : clients_) {
-    Tensor& own = kept.emplace_back(round_.client_state().find(client, name));
-    if (own.defined() && own.shape() == shape) continue;
-    own = Tensor::empty(shape, values.device());
-    round_.client_state().put(client, name, own);
-  }
-  copy_rows(rows_of(values.contiguous()), kept);
+  round_.client_state().put_rows(clients_, name, values);
 }
 
 std::vector<Lane> Cohort::lanes(const LocalTraining& training) const {

@@ -15,6 +15,16 @@ inline Index scoring_batch(Device device, Index clients = 1) {
   return device.is_host() ? 60 : kernels::ceil_div(2048, clients);
 }
 
+/// The bytes of clients' state that stay in the device's memory.
+Index state_budget(const Settings& settings, Device device);
+
+/// Whether a rank trains all of its clients in as few cohorts as it can, whoever they are.
+/// Otherwise a cohort has the clients that it would in a single process, and so gives the same
+/// bytes.
+inline bool regroups_clients(const Settings& settings, Device device) {
+  return !device.is_host() && settings.cohort_width == 0;
+}
+
 /// One on the CPU, so that a client's weights stay in its core's cache. On a GPU, a whole round's
 /// clients, or equal waves of as many as fit. `model` is on the host.
 Index choose_cohort_width(const Federation& federation, nn::Network& model);

@@ -74,10 +74,13 @@ RoundMetrics Experiment::next(const Progress& progress) {
   const Index number = std::ssize(history_);
 
   Model model = global_;
-  RoundMetrics metrics =
-      number == 0 ? pretrain(model, progress) : play(*algorithm_, number, model, progress);
-  if (number == 0 && personal_) federation_.personalize({model, *personal_});
-  if (is_scored(number)) score(model, metrics);
+  RoundMetrics metrics;
+  together(Order::next, [&] {
+    metrics = number == 0 ? pretrain(model, progress) : play(*algorithm_, number, model, progress);
+    check_same_on_all_ranks(model);
+    if (number == 0 && personal_) federation_.personalize({model, *personal_});
+    if (is_scored(number)) score(model, metrics);
+  });
   if (settings.is_private()) {
     metrics.epsilon =
         accountant_ ? accountant_->epsilon(number, settings.dp_delta) : (number > 0 ? HUGE_VAL : 0);
@@ -139,6 +142,12 @@ RoundMetrics Experiment::play(const Algorithm& algorithm, Index number, Model& m
   RoundMetrics metrics = round.finish();
   metrics.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return metrics;
+}
+
+std::vector<Prediction> Experiment::predictions() {
+  std::vector<Prediction> all;
+  together(Order::predict, [&] { all = scorer_.predict(global_); });
+  return all;
 }
 
 NamedTensors Experiment::weights() const {

@@ -9,13 +9,13 @@
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
+#include <fedengine/federated/checkpoint.hpp>
 #include <fedengine/federated/experiment.hpp>
 
 namespace fedengine::federated {
 namespace {
 
 constexpr std::string_view server_prefix = "server/";
-constexpr std::string_view client_prefix = "client/";
 
 template <class Visit>
 void for_each_column(const Visit& visit) {
@@ -65,9 +65,32 @@ std::vector<RoundMetrics> history_in(const NamedTensors& state) {
   return history;
 }
 
+// Algorithms keep their weights on the device, and their indices on the host.
+Tensor placed(const Tensor& tensor, Device device) {
+  return tensor.dtype() == DType::float32 ? tensor.to(device) : tensor;
+}
+
+// The reverse of client_tensor_name().
+std::pair<Index, std::string> client_and_name(const std::string& name, Index clients) {
+  require(name.starts_with(client_prefix), name);
+  Index client = -1;
+  const char* const slash =
+      std::from_chars(&name[client_prefix.size()], &name[name.size()], client).ptr;
+  require(client >= 0 && client < clients && *slash == '/', name);
+  return {client, slash + 1};
+}
+
+// The leader's list, on every rank.
+std::vector<Index> from_leader(Ranks& ranks, std::span<const Index> own) {
+  std::vector<Index> list(ranks.list(std::ssize(own)).front());
+  if (ranks.leads()) std::ranges::copy(own, list.begin());
+  ranks.sum(list);
+  return list;
+}
+
 }  // namespace
 
-NamedTensors Experiment::state() {
+NamedTensors Experiment::state_without_clients() {
   if (broken_ || history_.empty())
     throw std::logic_error("there is a state only after a whole round");
   NamedTensors state{{"model", global_.weights}};
@@ -82,27 +105,113 @@ NamedTensors Experiment::state() {
   });
   for (const auto& [name, tensor] : federation_.server_state())
     state[fmt::format("{}{}", server_prefix, name)] = tensor;
-  federation_.client_state().for_each(
-      [&](Index client, const std::string& name, const Tensor& tensor) {
-        state[fmt::format("{}{}/{}", client_prefix, client, name)] = tensor;
-      });
   return state;
 }
 
-void Experiment::restore(const NamedTensors& state) {
+NamedTensors Experiment::state() {
+  NamedTensors state = state_without_clients();
+  for (const auto& list : remembering_clients()) {
+    read_clients(list.first, list.second, [&](Index client, const Tensor& tensor) {
+      state[client_tensor_name(client, list.first)] = tensor;
+    });
+  }
+  return state;
+}
+
+ClientsByName Experiment::remembering_clients() {
+  const auto own_lists = [&](Index /*rank*/) {
+    NamedTensors lists;
+    for (const auto& [name, clients] : federation_.client_state().list())
+      lists[name] = Tensor::from(clients, {std::ssize(clients)});
+    return lists;
+  };
+  ClientsByName all;
+  const auto add = [&](Index /*rank*/, const NamedTensors& lists) {
+    for (const auto& [name, clients] : lists)
+      std::ranges::copy(clients.to_vector<Index>(), std::back_inserter(all[name]));
+  };
+  std::vector<Ranks::Move> moves(ranks_.size());
+  for (int rank = 0; rank < ranks_.size(); ++rank) moves[rank] = {rank, 0};
+  together(Order::list, [&] { ranks_.move(moves, own_lists, add); });
+  for (auto& [name, clients] : all) std::ranges::sort(clients);
+  return all;
+}
+
+void Experiment::read_clients(const std::string& name, std::span<const Index> clients,
+                              const std::function<void(Index, const Tensor&)>& visit) {
+  together(Order::read, [&] {
+    const ClientStore& store = federation_.client_state();
+    const std::string wanted = ranks_.broadcast(name);
+    const std::vector<Index> whose = from_leader(ranks_, clients);
+    std::vector<Ranks::Move> moves;
+    for (const int holder : store.holders(whose)) moves.push_back({std::max(holder, 0), 0});
+    ranks_.move(
+        moves,
+        [&](Index i) {
+          const Tensor tensor = store.find(whose[i], wanted);
+          if (!tensor.defined())
+            throw InputError(fmt::format("client {} remembers no {}", whose[i], wanted));
+          return NamedTensors{{wanted, tensor}};
+        },
+        [&](Index i, const NamedTensors& sent) { visit(whose[i], sent.at(wanted)); });
+  });
+}
+
+Index Experiment::state_size() {
+  Index numbers = federation_.client_state().numbers();
+  together(Order::count, [&] { ranks_.sum({&numbers, 1}); });
+  return numbers + numbers_in(state_without_clients());
+}
+
+void Experiment::restore(const NamedTensors& state, const StoredTensors& clients) {
   if (!history_.empty() || std::exchange(broken_, true))
     throw std::logic_error("only a new experiment can be restored");
-  // Algorithms keep their weights on the device, and their indices on the host.
-  const auto placed = [&](const Tensor& tensor) {
-    return tensor.dtype() == DType::float32 ? tensor.to(federation_.device()) : tensor;
-  };
+  NamedTensors of_server;
+  StoredTensors of_clients = clients;
+  for (const auto& [name, tensor] : state) {
+    if (name.starts_with(client_prefix)) {
+      of_clients[name] = [kept = tensor] { return kept; };
+    } else {
+      of_server[name] = tensor;
+    }
+  }
+  together(Order::restore, [&] {
+    if (ranks_.leads()) check_saved_state(federation_.task().architecture, of_server);
+    restore_server(ranks_.broadcast(of_server));
+    restore_clients(of_clients);
+  });
+  broken_ = false;
+}
 
+// The ranks take them by turns, whichever had them before.
+void Experiment::restore_clients(const StoredTensors& clients) {
+  const Index population = federation_.task().partition.clients();
+  std::vector<const StoredTensors::value_type*> stored;
+  std::vector<Index> owners;
+  for (const auto& item : clients) {
+    stored.push_back(&item);
+    owners.push_back(client_and_name(item.first, population).first);
+  }
+  std::vector<Ranks::Move> moves;
+  for (const Index client : from_leader(ranks_, owners))
+    moves.push_back({0, static_cast<int>(client % ranks_.size())});
+  ranks_.move(
+      moves, [&](Index i) { return NamedTensors{{stored[i]->first, stored[i]->second()}}; },
+      [&](Index /*i*/, const NamedTensors& sent) {
+        const auto [client, name] = client_and_name(sent.begin()->first, population);
+        federation_.client_state().put(client, name,
+                                       placed(sent.begin()->second, federation_.device()));
+      });
+}
+
+void Experiment::restore_server(const NamedTensors& state) {
+  const Device device = federation_.device();
   if (!global_.widths.empty()) {
     const nn::Widths widths = part(state, "widths").to_vector<Index>();
     if (widths != global_.widths) global_ = initial_model(federation_.task().architecture, widths);
   }
   require(part(state, "model").shape() == global_.weights.shape(), "model");
-  global_.weights = placed(part(state, "model"));
+  global_.weights = placed(part(state, "model"), device);
   if (personal_) {
     const Model start{global_.widths, global_.layout, global_.weights.clone()};
     if (!personal_->empty())
@@ -111,16 +220,8 @@ void Experiment::restore(const NamedTensors& state) {
   }
 
   for (const auto& [name, tensor] : state) {
-    if (name.starts_with(server_prefix)) {
-      federation_.server_state()[name.substr(server_prefix.size())] = placed(tensor);
-    } else if (name.starts_with(client_prefix)) {
-      Index client = -1;
-      const char* const slash =
-          std::from_chars(&name[client_prefix.size()], &name[name.size()], client).ptr;
-      require(client >= 0 && client < federation_.task().partition.clients() && *slash == '/',
-              name);
-      federation_.client_state().put(client, slash + 1, placed(tensor));
-    }
+    if (name.starts_with(server_prefix))
+      federation_.server_state()[name.substr(server_prefix.size())] = placed(tensor, device);
   }
 
   history_ = history_in(state);
@@ -129,7 +230,6 @@ void Experiment::restore(const NamedTensors& state) {
     last.test_loss = last.test_accuracy = last.personal_accuracy = last.client_deviation =
         last.client_p10 = std::nullopt;
   }
-  broken_ = false;
 }
 
 }  // namespace fedengine::federated

@@ -7,6 +7,7 @@
 #include <fedengine/federated/faults.hpp>
 #include <fedengine/federated/federation.hpp>
 #include <fedengine/federated/model.hpp>
+#include <fedengine/federated/ranks.hpp>
 
 namespace fedengine::federated {
 namespace {
@@ -75,6 +76,7 @@ Federation::Federation(Settings settings, Task task, Device device)
     : settings_(validated(std::move(settings))),
       task_(std::move(task)),
       device_(device),
+      client_state_(device, state_budget(settings_, device)),
       threads_(settings_.threads > 0 ? settings_.threads : kernels::available_threads()) {
   check_indices(task_.data, task_.partition);
   if (settings_.augment) task_.data.check_augmentable();
@@ -109,10 +111,12 @@ Index Federation::clients_per_round() const {
   return settings_.clients_per_round > 0 ? settings_.clients_per_round : task_.partition.clients();
 }
 
+int Federation::workers() const { return worker_count(device_, threads_.size()); }
+
 Index Federation::cohort_width(const nn::Widths& widths) {
   if (cohort_width_ == 0 || widths != widths_) {
     trainers_.clear();
-    trainers_.resize(worker_count(device_, threads_.size()));
+    trainers_.resize(workers());
     widths_ = widths;
     cohort_width_ = choose_cohort_width(*this, *build(task_.architecture, widths));
   }
@@ -122,6 +126,7 @@ Index Federation::cohort_width(const nn::Widths& widths) {
 void Federation::for_each(Index jobs, const nn::Widths& widths,
                           const std::function<void(Index, Trainer&)>& job) {
   const Index capacity = cohort_width(widths);
+  const Scoped apart(Ranks::current(), &Ranks::alone());
   threads_.for_each(jobs, static_cast<int>(trainers_.size()), [&](Index index, int worker) {
     std::unique_ptr<Trainer>& trainer = trainers_[worker];
     if (trainer == nullptr) {

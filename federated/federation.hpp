@@ -70,10 +70,12 @@ class Federation {
   ClientStore& client_state() { return client_state_; }
   NamedTensors& server_state() { return server_state_; }
 
+  /// How many cohorts train at once.
+  int workers() const;
   /// How many clients train in lockstep at these widths.
   Index cohort_width(const nn::Widths& widths);
 
-  /// Runs jobs 0, 1, ... on the workers, each with its own trainer of these widths.
+  /// Runs jobs 0, 1, ... on this rank's workers, each with its own trainer of these widths.
   void for_each(Index jobs, const nn::Widths& widths,
                 const std::function<void(Index job, Trainer& trainer)>& job);
 

@@ -8,7 +8,8 @@
 namespace fedengine::federated {
 
 /// A running weighted mean of vectors, which any thread may add to. It is kept in fixed point, so
-/// the order in which clients arrive cannot change a bit of it.
+/// the order in which clients arrive cannot change a bit of it. Nor can the rank that each falls
+/// to: in an algorithm's run(), the result is of what the cohorts of all ranks have added.
 class Mean {
  public:
   /// Adds shares[k] * values[k, :] for each row k. All shares together must come to at most 1. A

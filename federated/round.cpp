@@ -3,6 +3,10 @@
 #include <array>
 #include <cmath>
 
+#include <fedengine/engine/scoped.hpp>
+#include <fedengine/federated/balance.hpp>
+#include <fedengine/federated/device_rules.hpp>
+#include <fedengine/federated/ranks.hpp>
 #include <fedengine/federated/round.hpp>
 #include <fedengine/federated/sampling.hpp>
 
@@ -34,6 +38,42 @@ Round::Round(Federation& federation, Index number, Progress progress)
   std::ranges::transform(ranked, participants_.begin(), [](const auto& key) { return key.back(); });
   for (const Index client : participants_) participants_samples_ += partition.size_of(client);
   ledger_ = Tensor::zeros({2, std::max<Index>(std::ssize(participants_), 1)}, device());
+  homes_.resize(participants_.size());
+  if (Ranks::current()->size() > 1) share_out();
+}
+
+void Round::share_out() {
+  Ranks& ranks = *Ranks::current();
+  const std::vector<int> holders = client_state().holders(participants_);
+  const LocalTraining usual = training();
+  const Index count = std::ssize(participants_);
+  const Index inseparable = std::max<Index>(settings().cohort_width, 1);
+  std::vector<Load> loads;
+  for (Index place = 0; place < count; ++place) {
+    if (place % inseparable == 0) loads.push_back({0, holders[place]});
+    // In samples, of which receiving and sending a model cost about as much as ten.
+    const Index client = participants_[place];
+    loads.back().size += 10 + static_cast<double>(steps(client, usual)) *
+                                  static_cast<double>(task().partition.size_of(client)) /
+                                  static_cast<double>(federation_.batches_of(client));
+  }
+  const std::vector<int> dealt = balance(loads, ranks.list(federation_.workers()));
+
+  double own = 0;
+  double all = 0;
+  for (std::size_t i = 0; i < loads.size(); ++i) {
+    all += loads[i].size;
+    if (dealt[i] == ranks.rank()) own += loads[i].size;
+  }
+  if (own > 0) own_share_ = own / all;
+
+  std::vector<std::pair<int, Index>> placed;
+  for (Index place = 0; place < count; ++place)
+    placed.emplace_back(dealt[place / inseparable], participants_[place]);
+  if (regroups_clients(settings(), device()))
+    std::ranges::stable_sort(placed, {}, &std::pair<int, Index>::first);
+  for (Index place = 0; place < count; ++place)
+    std::tie(homes_[place], participants_[place]) = placed[place];
 }
 
 float Round::participation() const {
@@ -73,13 +113,51 @@ LocalTraining Round::training() const {
           .augment = settings().augment};
 }
 
+std::vector<std::pair<Index, Index>> Round::own_cohorts(Index width) const {
+  const int rank = Ranks::current()->rank();
+  std::vector<std::pair<Index, Index>> cohorts;
+  for (Index place = 0; place < std::ssize(homes_); ++place) {
+    if (homes_[place] != rank) continue;
+    if (place == 0 || homes_[place - 1] != rank || cohorts.back().second == width)
+      cohorts.emplace_back(place, 0);
+    ++cohorts.back().second;
+  }
+  return cohorts;
+}
+
 void Round::for_each_cohort(const nn::Widths& widths, const std::function<void(Cohort&)>& work) {
-  const Index width = federation_.cohort_width(widths);
-  const Index count = std::ssize(participants_);
-  federation_.for_each(kernels::ceil_div(count, width), widths, [&](Index job, Trainer& trainer) {
-    Cohort cohort(*this, trainer, job * width, std::min(width, count - job * width));
+  client_state().move(participants_, homes_);
+  const auto cohorts = own_cohorts(federation_.cohort_width(widths));
+  federation_.for_each(std::ssize(cohorts), widths, [&](Index job, Trainer& trainer) {
+    Cohort cohort(*this, trainer, cohorts[job].first, cohorts[job].second);
     work(cohort);
   });
+}
+
+void Round::collect(const std::function<NamedTensors(Index)>& send,
+                    const std::function<void(Index, NamedTensors)>& receive) const {
+  std::vector<Ranks::Move> moves;
+  moves.reserve(homes_.size());
+  for (const int home : homes_) moves.push_back({home, 0});
+  Ranks::current()->move(moves, send, receive);
+}
+
+NamedTensors Round::on_server(const std::function<NamedTensors()>& work) {
+  NamedTensors result;
+  if (Ranks::current()->leads()) {
+    const Scoped apart(Ranks::current(), &Ranks::alone());
+    result = work();
+  }
+  return Ranks::current()->broadcast(std::move(result));
+}
+
+// What the server counts, every rank does, so only the leader's is kept. A cohort leads itself.
+void Round::count_upload(Index numbers) {
+  if (Ranks::current()->leads()) numbers_up_ += numbers;
+}
+
+void Round::count_download(Index numbers) {
+  if (Ranks::current()->leads()) numbers_down_ += numbers;
 }
 
 void Round::check() const { checked_loss(); }
@@ -91,18 +169,22 @@ void Round::diverged(Index client, std::string_view what) const {
 }
 
 RoundMetrics Round::finish() const {
+  std::array<Index, 3> totals{samples_, numbers_up_, numbers_down_};
+  Ranks::current()->sum(totals);
+  const auto [samples, up, down] = totals;
   RoundMetrics metrics{.round = number_,
-                       .samples = samples_,
-                       .bytes_up = 4 * numbers_up_,
-                       .bytes_down = 4 * numbers_down_,
+                       .samples = samples,
+                       .bytes_up = 4 * up,
+                       .bytes_down = 4 * down,
                        .participants = std::ssize(participants_)};
   const double loss = checked_loss();
-  if (samples_ > 0) metrics.train_loss = loss / static_cast<double>(samples_);
+  if (samples > 0) metrics.train_loss = loss / static_cast<double>(samples);
   return metrics;
 }
 
 double Round::checked_loss() const {
-  const std::vector<float> ledger = ledger_.to_vector();
+  std::vector<float> ledger = ledger_.to_vector();
+  Ranks::current()->merge(ledger);
   const std::size_t count = participants_.size();
   double total = 0;
   for (std::size_t i = 0; i < count; ++i) {
@@ -116,7 +198,7 @@ double Round::checked_loss() const {
 void Round::count_samples(Index samples) {
   const std::scoped_lock lock(progress_mutex_);
   samples_ += samples;
-  if (progress_) progress_(samples_);
+  if (progress_) progress_(static_cast<Index>(static_cast<double>(samples_) / own_share_));
 }
 
 }  // namespace fedengine::federated

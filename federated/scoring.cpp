@@ -6,6 +6,7 @@
 #include <fedengine/engine/autograd.hpp>
 #include <fedengine/engine/ops/reduce.hpp>
 #include <fedengine/federated/device_rules.hpp>
+#include <fedengine/federated/ranks.hpp>
 #include <fedengine/federated/scoring.hpp>
 
 namespace fedengine::federated {
@@ -42,14 +43,13 @@ Scorer::Route Scorer::make_route(bool by_client) const {
                      data.text != nullptr ? -data.text->lengths.at(test[i]) : 0);
   });
 
-  const Index per_job =
-      8 * scoring_batch(federation_.device());  // Enough to hide loading the weights.
+  const Index batch = scoring_batch(federation_.device());
   const auto label_of = data.labels.to_vector<std::int32_t>();
   std::vector<std::int32_t> labels;
   Route route;
   for (const Index i : places) {
     const Index done = std::ssize(labels);
-    if (done == 0 || done - route.starts.back() == per_job ||
+    if (done == 0 || done - route.starts.back() == batch ||
         (by_client && owners[i] != route.owners.back())) {
       route.starts.push_back(done);
     }
@@ -71,6 +71,31 @@ Scores Scorer::score(const Model& model) {
   return scores;
 }
 
+std::vector<Scorer::Job> Scorer::jobs(const Route& route, bool personal) const {
+  const Ranks& ranks = *Ranks::current();
+  const Index batches = std::ssize(route.starts) - 1;
+  // A client is scored where its state is.
+  std::vector<Index> clients;
+  for (Index i = 0; personal && i < batches; ++i) clients.push_back(route.owners[route.starts[i]]);
+  const std::vector<int> holders = federation_.client_state().holders(clients);
+  // Eight hide loading the weights, but every worker should have some.
+  const Index per_job =
+      std::clamp<Index>(batches / (2 * ranks.size() * federation_.workers()), 1, 8);
+
+  std::vector<Job> own;
+  for (Index i = 0, last = 0; i < batches; ++i) {
+    const Index rank = personal && holders[i] >= 0 ? holders[i] : i % ranks.size();
+    if (rank != ranks.rank()) continue;
+    if (own.empty() || std::ssize(own.back()) == per_job ||
+        (personal && clients[i] != clients[last])) {
+      own.emplace_back();
+    }
+    own.back().emplace_back(route.starts[i], route.starts[i + 1] - route.starts[i]);
+    last = i;
+  }
+  return own;
+}
+
 Tensor Scorer::inputs(const Route& route, Index first, Index rows) const {
   const datasets::Dataset& data = federation_.data_on_device();
   return data.gather(route.samples.narrow(0, first, rows),
@@ -79,28 +104,28 @@ Tensor Scorer::inputs(const Route& route, Index first, Index rows) const {
 
 Score Scorer::score(const Model& model, const Route& route, bool personal) const {
   const Index count = std::ssize(route.order);
-  const Index batch = scoring_batch(federation_.device());
+  const std::vector<Job> parts = jobs(route, personal);
   // Every sample's loss, then whether each was right, to be added up in one fixed order.
   const Tensor results = Tensor::zeros({2 * count}, federation_.device());
 
   const auto score_part = [&](Index job, Trainer& trainer) {
     trainer.weights(1).copy_from(model.weights);
     if (personal) {
-      const Tensor own = federation_.client_state().find(route.owners[route.starts[job]],
+      const Tensor own = federation_.client_state().find(route.owners[parts[job].front().first],
                                                          PersonalParts::state_name);
-      const PersonalParts& parts = *federation_.personal();
-      parts.unpack(own.defined() ? own : parts.initial(), trainer.weights(1));
+      const PersonalParts& kept = *federation_.personal();
+      kept.unpack(own.defined() ? own : kept.initial(), trainer.weights(1));
     }
-    for (Index first = route.starts[job]; first < route.starts[job + 1]; first += batch) {
-      const Index rows = std::min(batch, route.starts[job + 1] - first);
+    for (const auto& [first, rows] : parts[job]) {
       results.narrow(0, first, rows)
           .copy_from(trainer.score(inputs(route, first, rows), route.labels.narrow(0, first, rows),
                                    results.narrow(0, count + first, rows)));
     }
   };
-  federation_.for_each(std::ssize(route.starts) - 1, model.widths, score_part);
+  federation_.for_each(std::ssize(parts), model.widths, score_part);
 
-  const std::vector<float> values = results.to_vector();
+  std::vector<float> values = results.to_vector();
+  Ranks::current()->merge(values);
   const auto correct = values.begin() + count;
   Score score{std::accumulate(values.begin(), correct, 0.0) / static_cast<double>(count),
               std::accumulate(correct, values.end(), 0.0) / static_cast<double>(count),
@@ -117,7 +142,7 @@ Score Scorer::score(const Model& model, const Route& route, bool personal) const
 std::vector<Prediction> Scorer::predict(const Model& model) const {
   const Device device = federation_.device();
   const Index count = std::ssize(pooled_.order);
-  const Index batch = scoring_batch(device);
+  const std::vector<Job> parts = jobs(pooled_, false);
   const bool quantity = !federation_.classifies();
   const Tensor results = Tensor::zeros({count}, device, quantity ? DType::float32 : DType::int32);
 
@@ -135,21 +160,23 @@ std::vector<Prediction> Scorer::predict(const Model& model) const {
       network->eval();
     }
     const NoGrad no_grad;
-    for (Index first = pooled_.starts[job]; first < pooled_.starts[job + 1]; first += batch) {
-      const Index rows = std::min(batch, pooled_.starts[job + 1] - first);
+    for (const auto& [first, rows] : parts[job]) {
       const Tensor logits = network->forward(inputs(pooled_, first, rows));
       results.narrow(0, first, rows)
           .copy_from(quantity ? logits.reshape({rows}) : argmax(logits, 1));
     }
   };
-  federation_.for_each(std::ssize(pooled_.starts) - 1, model.widths, predict_part);
+  federation_.for_each(std::ssize(parts), model.widths, predict_part);
 
+  std::vector<float> values(count);
+  if (quantity) {
+    values = results.to_vector();
+  } else {
+    std::ranges::copy(results.to_vector<std::int32_t>(), values.begin());
+  }
+  Ranks::current()->merge(values);
   std::vector<Prediction> predictions(count);
-  const auto take = [&](const auto& values) {
-    for (Index i = 0; i < count; ++i)
-      predictions[i] = {pooled_.order[i], static_cast<float>(values[i])};
-  };
-  quantity ? take(results.to_vector()) : take(results.to_vector<std::int32_t>());
+  for (Index i = 0; i < count; ++i) predictions[i] = {pooled_.order[i], values[i]};
   return predictions;
 }
 

@@ -30,7 +30,8 @@ struct Prediction {
   float value;  ///< The class with the largest logit, or a regression's one output.
 };
 
-/// Scores models on a federation's test samples, which it keeps on the device.
+/// Scores models on a federation's test samples, which it keeps on the device. The current Ranks
+/// share the work.
 class Scorer {
  public:
   explicit Scorer(Federation& federation);
@@ -40,13 +41,17 @@ class Scorer {
   std::vector<Prediction> predict(const Model& model) const;
 
  private:
-  /// Test samples, in the order and in the jobs in which they are scored.
+  /// Test samples, in the order and in the batches in which they are scored.
   struct Route {
     std::vector<std::int32_t> order, owners;
-    std::vector<Index> starts;  ///< Of each job, and then the end.
+    std::vector<Index> starts;  ///< Of each batch, and then the end.
     Tensor samples, labels;
   };
   Route make_route(bool by_client) const;
+  /// A batch's first place in its route, and its size.
+  using Job = std::vector<std::pair<Index, Index>>;
+  /// This rank's batches, a few to a job. Under `personal` those of a job are one client's.
+  std::vector<Job> jobs(const Route& route, bool personal) const;
   Tensor inputs(const Route& route, Index first, Index rows) const;
   Score score(const Model& model, const Route& route, bool personal) const;
 

@@ -89,6 +89,7 @@ void validate(const Settings& settings) {
   check_optimizer(settings.optimizer);
   check_range("threads", settings.threads, 0, max_threads);
   check_range("cohort-width", settings.cohort_width, 0, huge);
+  check_range("state-memory", settings.state_memory.value_or(0), 0, huge);
 }
 
 std::vector<std::string> unread_settings(const Settings& settings) {

@@ -71,9 +71,12 @@ struct Settings {
   std::uint64_t seed = 0;
   NamedTensors initial_weights;  ///< If empty, they are drawn from the seed.
 
-  // These two change the speed and not the algorithm.
+  // These three change the speed and not the algorithm.
   int threads = 0;         ///< 0 for every core.
   Index cohort_width = 0;  ///< Clients trained in lockstep; 0 for what suits the device.
+  /// Megabytes of clients' state that stay in memory, the rest going to disk. By default, what
+  /// suits the device.
+  std::optional<double> state_memory;
 
   bool is_private() const { return dp_clip > 0; }
   /// The learning rate in a round, counted from 1.

@@ -30,7 +30,7 @@ class Moon final : public Algorithm {
 
   void run(Round& round, Model& global) const override {
     const auto mu_of = [&](Index client) {
-      return round.client_state().find(client, "previous").defined() ? mu_ : 0;
+      return round.client_state().contains(client, "previous") ? mu_ : 0;
     };
 
     Aggregate models(round, global, round.settings().weighting);

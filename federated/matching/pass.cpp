@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -30,6 +32,29 @@ Index numbers_in(const NamedTensors& tensors) {
   return numbers;
 }
 
+// The server's answer, as tensors alone. A model's own names never begin with a slash.
+std::string map_name(Index client, Index group) { return fmt::format("/{}/{}", client, group); }
+
+NamedTensors as_message(Merged merged) {
+  merged.tensors["/widths"] = Tensor::from(merged.widths, {std::ssize(merged.widths)});
+  for (Index client = 0; client < std::ssize(merged.maps); ++client) {
+    for (Index group = 0; const UnitMap& map : merged.maps[client])
+      merged.tensors[map_name(client, group++)] = Tensor::from(map, {std::ssize(map)});
+  }
+  return merged.tensors;
+}
+
+Merged merged_in(NamedTensors message, Index clients) {
+  Merged merged{.widths = message.extract("/widths").mapped().to_vector<Index>()};
+  for (Index client = 0; client < clients; ++client) {
+    UnitMaps& maps = merged.maps.emplace_back();
+    while (const auto map = message.extract(map_name(client, std::ssize(maps))))
+      maps.push_back(map.mapped().to_vector<std::int32_t>());
+  }
+  merged.tensors = std::move(message);
+  return merged;
+}
+
 // Between trainings everything is on the host, where a client has only what is still its own.
 class LayerPass {
  public:
@@ -55,14 +80,14 @@ class LayerPass {
     ids.reserve(clients_.size());
     for (const auto& [id, client] : clients_) ids.push_back(static_cast<std::int32_t>(id));
     round_.server_state()[matched_clients] = Tensor::from(ids, {std::ssize(ids)});
-    return {widths_, layout_, layout_.pack(shared_).to(round_.device())};
+    const Layout layout = initial_model(architecture(), widths_).layout;
+    return {widths_, layout, layout.pack(shared_).to(round_.device())};
   }
 
  private:
   struct Client {
-    NamedTensors own;
-    UnitMaps maps;  ///< For the groups in `moved_`, which `own` has yet to follow.
-    bool sound = true;
+    NamedTensors own;  ///< On the rank that trains it.
+    UnitMaps maps;     ///< For the groups in `moved_`, which `own` has yet to follow.
   };
 
   const nn::Architecture& architecture() const { return round_.task().architecture; }
@@ -146,35 +171,38 @@ class LayerPass {
 
     round_.for_each_cohort(widths_, [&](Cohort& cohort) {
       const Layout& layout = cohort.layout();
-      if (cohort.clients().front() == round_.participants().front()) layout_ = layout;
       for (Index row = 0; const Index client : cohort.clients()) {
         cohort.weights().narrow(0, row++, 1).copy_from(layout.pack(start(client)));
       }
       cohort.train(training);
       for (Index row = 0; const Index id : cohort.clients()) {
-        const Tensor trained = cohort.weights().narrow(0, row++, 1).to(Device::cpu());
+        const Tensor trained = cohort.weights().narrow(0, row, 1).to(Device::cpu());
+        if (!is_sound(trained)) cohort.faults().narrow(0, row, 1).fill(1);
+        ++row;
         Client& client = clients_.at(id);
-        client.sound = is_sound(trained);
         for (const auto& [name, tensor] : layout.unpack(trained)) {
           if (!shared_.contains(name)) client.own[name] = tensor.clone();
         }
       }
     });
-
     round_.check();
-    for (const Index client : round_.participants()) {
-      if (!clients_.at(client).sound) round_.diverged(client, "weights are in the millions,");
-    }
   }
 
-  // Each client hands these tensors over to the server.
+  // Each client hands these tensors over to the server, which has them in the order of `clients_`.
   std::vector<NamedTensors> upload(const Names& names) {
-    std::vector<NamedTensors> sent;
-    for (auto& [id, client] : clients_) {
-      NamedTensors& part = sent.emplace_back();
-      for (const std::string& name : names) part.insert(client.own.extract(name));
-      round_.count_upload(numbers_in(part));
-    }
+    const auto client_at = [&](Index place) { return clients_.find(round_.participants()[place]); };
+    std::vector<NamedTensors> sent(clients_.size());
+    round_.collect(
+        [&](Index place) {
+          NamedTensors part;
+          for (const std::string& name : names)
+            part.insert(client_at(place)->second.own.extract(name));
+          round_.count_upload(numbers_in(part));
+          return part;
+        },
+        [&](Index place, NamedTensors part) {
+          sent[std::distance(clients_.begin(), client_at(place))] = std::move(part);
+        });
     return sent;
   }
 
@@ -183,9 +211,12 @@ class LayerPass {
     std::vector<nn::PermutationGroup> groups;
     groups.reserve(stage.groups.size());
     for (const Index index : stage.groups) groups.push_back(all[index]);
-    const Merged merged =
-        merge_stage(upload(stage.tensors), groups, size_shares(), options_.merging,
-                    round_.random("matching").fork(trainings_ - 1));
+    std::vector<NamedTensors> sent = upload(stage.tensors);
+    const auto match = [&] {
+      return as_message(merge_stage(std::move(sent), groups, size_shares(), options_.merging,
+                                    round_.random("matching").fork(trainings_ - 1)));
+    };
+    const Merged merged = merged_in(Round::on_server(match), std::ssize(clients_));
 
     shared_.insert(merged.tensors.begin(), merged.tensors.end());
     moved_.clear();
@@ -210,7 +241,12 @@ class LayerPass {
 
   void average(const Names& names, const Shares& shares) {
     const std::vector<NamedTensors> sent = upload(names);
-    for (const std::string& name : names) shared_[name] = weighted_mean(sent, name, shares);
+    const auto take_means = [&] {
+      NamedTensors means;
+      for (const std::string& name : names) means[name] = weighted_mean(sent, name, shares);
+      return means;
+    };
+    for (const auto& [name, mean] : Round::on_server(take_means)) shared_[name] = mean;
   }
 
   // Averaging weights changes the scale of what they compute, so clients measure the final model.
@@ -272,7 +308,6 @@ class LayerPass {
   std::map<Index, Client> clients_;
   Index trainings_ = 0;
   nn::Widths widths_;    // Global so far, and original from there on.
-  Layout layout_;        // At those widths.
   NamedTensors shared_;  // The global tensors so far.
   std::vector<std::pair<nn::PermutationGroup, Index>> moved_;  // The last stage's, with new widths.
 };

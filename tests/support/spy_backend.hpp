@@ -69,6 +69,14 @@ class SpyBackend final : public kernels::HostBackend {
     return launches;
   }
 
+  /// Adds more of the CPU's kernels.
+  template <class... Arguments>
+  void pass_on() {
+    (provide<Arguments>(
+         [this](const auto& call) { launch(call.name, [call] { Device::cpu().run(call); }); }),
+     ...);
+  }
+
   Device device;
   int allocations = 0;
   int transfers = 0;
@@ -83,13 +91,6 @@ class SpyBackend final : public kernels::HostBackend {
     }
     std::vector<std::function<void()>> list;
   };
-
-  template <class... Arguments>
-  void pass_on() {
-    (provide<Arguments>(
-         [this](const auto& call) { launch(call.name, [call] { Device::cpu().run(call); }); }),
-     ...);
-  }
 
   void launch(std::string_view name, const std::function<void()>& kernel) {
     launched.push_back(name);

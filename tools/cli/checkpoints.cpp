@@ -7,10 +7,11 @@
 
 namespace fedengine::cli {
 
-using federated::numbers_in;
-
 Checkpoints::Checkpoints(Plan plan, federated::Experiment& experiment)
-    : plan_(std::move(plan)), experiment_(experiment), first_layout_(experiment.model().layout) {}
+    : plan_(std::move(plan)), experiment_(experiment), first_layout_(experiment.model().layout) {
+  // Where there is room for the checkpoints, there should be for the state that they hold.
+  if (!plan_.out.empty()) experiment.federation().client_state().spill_into(plan_.out);
+}
 
 const SettingTexts& Checkpoints::fingerprints() {
   if (fingerprints_.empty())
@@ -22,16 +23,16 @@ std::string Checkpoints::restore() {
   std::string damage;
   for (const std::string_view name : {checkpoint_name, backup_name}) {
     if (!exists(plan_.out / name)) continue;
-    TensorFile saved;
+    federated::OpenCheckpoint saved;
     try {
-      saved = federated::load_checkpoint(plan_.out / name);
+      saved = federated::open_checkpoint(plan_.out / name);
     } catch (const InputError& error) {
       damage += fmt::format("{}; ", error.what());
       latest_is_damaged_ = true;
       continue;
     }
-    check(saved);
-    experiment_.restore(saved.tensors);
+    check(saved.contents);
+    experiment_.restore(saved.contents.tensors, saved.clients);
     const Index round = experiment_.history().back().round;
     if (experiment_.done() && damage.empty())
       return fmt::format("{} is already finished", plan_.out.string());
@@ -51,7 +52,6 @@ void Checkpoints::check(const TensorFile& saved) {
     throw InputError(fmt::format("cannot resume: the {} {} changed since {} was saved", name,
                                  name.ends_with('s') ? "have" : "has", plan_.out.string()));
   }
-  federated::check_saved_state(experiment_.federation().task().architecture, saved.tensors);
   // The last round is scored, which cannot be done to one that is past.
   const char* const length = plan_.length_name();
   const auto rounds = saved.tensors.find("metrics/round");
@@ -79,24 +79,23 @@ bool Checkpoints::due() {
   if (!wanted() || !affordable()) return false;
   // The state grows as more clients take part.
   constexpr double numbers_a_second = 100e6;
-  const Index numbers = numbers_in(experiment_.state());
+  const Index numbers = experiment_.state_size();
   cost_ +=
       Seconds(static_cast<double>(numbers - std::exchange(numbers_, numbers)) / numbers_a_second);
   return affordable();
 }
 
 void Checkpoints::save(const std::function<void()>& first) {
-  TensorFile file{.metadata = texts_of(plan_)};
-  for (const auto& [name, value] : fingerprints()) file.metadata["checksum of " + name] = value;
+  SettingTexts metadata = texts_of(plan_);
+  for (const auto& [name, value] : fingerprints()) metadata["checksum of " + name] = value;
 
   const Clock::time_point start = Clock::now();
   first();
-  file.tensors = experiment_.state();
   federated::save_checkpoint(
-      plan_.out / checkpoint_name, file,
+      plan_.out / checkpoint_name, experiment_, metadata,
       latest_is_damaged_ ? std::filesystem::path() : plan_.out / backup_name);
   latest_is_damaged_ = false;
-  numbers_ = numbers_in(file.tensors);
+  numbers_ = experiment_.state_size();
   spent_ += cost_ = Clock::now() - start;
 }
 

@@ -121,7 +121,7 @@ Counts count_predictions(federated::Experiment& experiment) {
   if (data.text != nullptr && data.text->next_token) return {};
   const Rows rows(data);
   Counts counts = rows.counts(rows.names());
-  for (const auto [sample, value] : federated::Scorer(federation).predict(experiment.model()))
+  for (const auto [sample, value] : experiment.predictions())
     ++counts.cells[rows.of_sample(sample)][rows.of_output(value)];
   return counts;
 }

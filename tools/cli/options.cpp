@@ -212,6 +212,35 @@ Option checkpoint_every(std::string_view period) {
   return option;
 }
 
+// "800MB" or "4G". A bare number could mean either, unless it is 0.
+double parse_megabytes(const std::string& name, const std::string& text) {
+  std::string number = lower_case(text);
+  if (number.ends_with('b')) number.pop_back();
+  if (number == "0") return 0;
+  if (!number.ends_with('m') && !number.ends_with('g'))
+    throw InputError(fmt::format("{} must be a size such as 800MB or 4GB, not '{}'", name, text));
+  const double unit = number.back() == 'g' ? 1000 : 1;
+  number.pop_back();
+  return unit * parse_real(name, trimmed(number));
+}
+
+Option state_memory() {
+  const std::string name = "state-memory";
+  return {name,
+          "SIZE|auto",
+          "Clients' state past this, as 800MB or 4GB, goes to disk; results do not depend on it",
+          Kind::word,
+          [=](Config& config, const std::string& text) {
+            config.settings.state_memory.reset();
+            if (lower_case(text) != "auto")
+              config.settings.state_memory = parse_megabytes(name, text);
+          },
+          [](const Config& config) {
+            const std::optional<double> size = config.settings.state_memory;
+            return size ? fmt::format("{}MB", *size) : "auto";
+          }};
+}
+
 Option own_option(const federated::AlgorithmEntry& algorithm, const federated::Option& own) {
   const bool is_flag = own.kind == federated::Option::Kind::flag;
   return {.name = own.name,
@@ -402,7 +431,8 @@ std::vector<Option> make_options(bool central) {
        checkpoint_every(central ? "epoch" : "round")});
   if (!central)
     add("Machine",
-        {count("cohort-width", &Settings::cohort_width, "auto", "Clients trained in lockstep")});
+        {count("cohort-width", &Settings::cohort_width, "auto", "Clients trained in lockstep"),
+         state_memory()});
   return table;
 }
 
@@ -417,6 +447,10 @@ Config usual_config(bool central) {
 const std::vector<Option>& options(bool central) {
   static const std::array tables{make_options(false), make_options(true)};
   return tables[central ? 1 : 0];
+}
+
+bool changes_only_speed(std::string_view name) {
+  return name == "threads" || name == "checkpoint-every" || name == "state-memory";
 }
 
 const Option& find_option(std::string_view name, bool central) {

@@ -64,6 +64,9 @@ struct Option {
 /// files and reports are all made from these tables.
 const std::vector<Option>& options(bool central = false);
 
+/// Whether the results are the same under any value of this option.
+bool changes_only_speed(std::string_view name);
+
 /// One of options(). Throws InputError, with the nearest name, if there is none.
 const Option& find_option(std::string_view name, bool central = false);
 

@@ -89,7 +89,7 @@ Differences differences_in(const Plan& plan) {
   for (const Option& option : options(is_central(plan))) {
     const Texts values = column_of(plan, option.name);
     if (distinct(values).size() < 2) continue;
-    if (option.name == "threads" || option.name == "checkpoint-every") {
+    if (changes_only_speed(option.name)) {
       // They leave the scores as they are, so they must not part seeds that belong together.
       if (!tells_apart(values, paired(known, seeds))) continue;
     } else if (option.name != "seed" && !always.contains(option.name) &&

@@ -27,9 +27,7 @@ void check_same_settings(const SettingTexts& saved, const Plan& plan,
   for (const auto& [name, now] : texts_of(plan)) {
     // An option that is younger than the run was at its default.
     const std::string& before = (saved.contains(name) ? saved : usual).at(name);
-    if (now == before || name == "threads" || name == "checkpoint-every" ||
-        name == "target-accuracy")
-      continue;
+    if (now == before || changes_only_speed(name) || name == "target-accuracy") continue;
     // A list of lengths is in the names of a comparison's folders.
     const bool length = name == plan.length_name() && (now + before).find(',') == std::string::npos;
     if (length && !cosine) continue;
