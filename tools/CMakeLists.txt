@@ -24,6 +24,8 @@ target_link_libraries(fedengine PRIVATE fedengine::cli)
 set_target_properties(fedengine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                            BUILD_RPATH "$ORIGIN")
 
+add_subdirectory(mpi)
+
 # The experiments of `fedengine reproduce`, and the split that they name, are built in.
 file(GLOB built_in CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      ${PROJECT_SOURCE_DIR}/experiments/*.toml ${PROJECT_SOURCE_DIR}/examples/splits/*)

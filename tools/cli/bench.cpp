@@ -13,6 +13,7 @@
 #include <fedengine/datasets/split.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
+#include <fedengine/tools/cli/cluster.hpp>
 #include <fedengine/tools/cli/commands.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/exit_code.hpp>
@@ -109,6 +110,15 @@ double samples_in(const federated::RoundMetrics& metrics, federated::Federation&
   return static_cast<double>(metrics.samples) / texts * tokens / tokens_per_sample;
 }
 
+std::unique_ptr<federated::Experiment> experiment_on(const Workload& workload, const Config& config,
+                                                     const datasets::Dataset& data,
+                                                     datasets::Partition partition, Setup& setup) {
+  // An experiment scores round 0, and one sample makes that quick.
+  partition.test = {0};
+  partition.test_owners.clear();
+  return setup.experiment(config, data, std::move(partition), workload.name);
+}
+
 struct Measurement {
   std::string device;
   bool is_host = true;
@@ -132,10 +142,7 @@ Measurement measure(const Workload& workload, Config config, double seconds, Set
 
   auto [name, data, partition] = samples_for(workload, setup);
   const Index clients = partition.clients();
-  // An experiment scores round 0, and one sample makes that quick.
-  partition.test = {0};
-  partition.test_owners.clear();
-  const auto experiment = setup.experiment(config, data, std::move(partition));
+  const auto experiment = experiment_on(workload, config, data, std::move(partition), setup);
   setup.say();
 
   const Device device = experiment->federation().device();
@@ -165,12 +172,20 @@ std::string json_line(const Workload& workload, const Config& config, const Meas
                               {"rounds", result.rounds},
                               {"seconds", result.seconds},
                               {"threads", result.threads},
+                              {"ranks", rank_count()},
                               {"description", result.device}};
   if (!result.is_host) line["conv"] = find_option("conv").get(config);
   return line.dump() + '\n';
 }
 
 }  // namespace
+
+std::unique_ptr<federated::Experiment> bench_experiment(const std::string& workload,
+                                                        const Config& config, Setup& setup) {
+  const Workload& found = workloads()[parse_choice("workload", workload, workload_names())];
+  auto [name, data, partition] = samples_for(found, setup);
+  return experiment_on(found, config, data, std::move(partition), setup);
+}
 
 int bench(const Config& config, const BenchOptions& options) {
   std::vector<const Workload*> chosen;

@@ -1,13 +1,20 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <fedengine/tools/cli/plan.hpp>
 
+namespace fedengine::federated {
+class Experiment;
+}
+
 // Each command returns its exit code, or throws InputError before it has changed anything.
 namespace fedengine::cli {
+
+class Setup;
 
 int run(const Plan& asked);
 int compare(const Plan& asked);
@@ -30,6 +37,9 @@ struct BenchOptions {
 };
 /// `config` gives the algorithm and the machine, and each workload the rest.
 int bench(const Config& config, const BenchOptions& options);
+/// The experiment that it times, as another rank makes it from the config of rank 0's.
+std::unique_ptr<federated::Experiment> bench_experiment(const std::string& workload,
+                                                        const Config& config, Setup& setup);
 
 /// Runs the op cases whose names contain `filter`.
 int check(const Config& config, const std::string& filter);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cmath>
 #include <cstdio>
@@ -19,9 +20,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
+std::atomic<bool> quiet = false;
+
 // Writes `text` in place of the status line, if one is showing. A closed standard error is no
 // reason to lose a run, so failures are ignored.
 void replace_status(const std::string& text) {
+  if (quiet) return;
   static std::mutex mutex;
   static std::size_t showing = 0;
   const std::scoped_lock lock(mutex);
@@ -59,6 +63,8 @@ void print_notice(std::string_view line) {
   if (current_host() != nullptr) return current_host()->notice(report::printable(line));
   replace_status(report::printable(line) + '\n');
 }
+
+void keep_quiet() { quiet = true; }
 
 StatusLine::StatusLine() : host_(current_host()) {}
 

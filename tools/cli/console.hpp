@@ -16,6 +16,9 @@ void print_result(std::string_view text);
 /// One line that stays.
 void print_notice(std::string_view line);
 
+/// From now on this process prints no notice and no status, as if standard error were closed.
+void keep_quiet();
+
 /// How far some work has come. On a terminal it is one line that is redrawn, and gone at the end;
 /// in a log, a plain line now and then.
 class StatusLine {

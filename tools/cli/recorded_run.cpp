@@ -10,6 +10,7 @@
 #include <fedengine/tools/cli/host.hpp>
 #include <fedengine/tools/cli/label_counts.hpp>
 #include <fedengine/tools/cli/model_file.hpp>
+#include <fedengine/tools/cli/personal_file.hpp>
 #include <fedengine/tools/cli/recorded_run.hpp>
 #include <fedengine/tools/cli/reporting.hpp>
 #include <fedengine/tools/cli/setup.hpp>
@@ -224,9 +225,7 @@ void RecordedRun::save_clients() const {
   if (experiment_.federation().classifies()) {
     write_file_atomically(folder() / clients_name, clients_csv(experiment_));
   }
-  if (const TensorFile own = personal_file(experiment_); !own.tensors.empty()) {
-    save_safetensors(folder() / personal_name, own);
-  }
+  save_personal_file(folder() / personal_name, experiment_);
 }
 
 void RecordedRun::save_details() const {

@@ -13,6 +13,7 @@
 #include <fedengine/nn/models.hpp>
 #include <fedengine/nn/regression.hpp>
 #include <fedengine/optim/nbn.hpp>
+#include <fedengine/tools/cli/cluster.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/host.hpp>
 #include <fedengine/tools/cli/layer_file.hpp>
@@ -144,6 +145,7 @@ const datasets::Dataset& Setup::dataset(const Config& config) {
 Plan Setup::chosen(Plan plan) {
   Plan made = plan;
   for (Config& config : made.runs) {
+    if (!datasets_.contains(key_of(config))) read_ahead_on_ranks(config);
     // A missing GPU is refused before a download.
     choose_device(config.device, config.cuda);
     const datasets::Dataset& data = dataset(config);
@@ -167,6 +169,8 @@ const datasets::Dataset& Setup::central_dataset(const Config& config) {
   const datasets::Dataset& data = dataset(config);
   note_data(data, fmt::format("{} training samples, {} test samples", data.train_size,
                               data.size() - data.train_size));
+  if (rank_count() > 1)
+    note("Notice: central training has no clients to share, so only rank 0 works");
   return data;
 }
 
@@ -195,7 +199,8 @@ datasets::Partition Setup::partition(const Config& config) {
 
 std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
                                                          datasets::Dataset data,
-                                                         datasets::Partition partition) {
+                                                         datasets::Partition partition,
+                                                         const std::string& workload) {
   const auto [device, reason] = choose_device(config.device, config.cuda);
   note(fmt::format("Device: {}; {}", device.description(), reason));
 
@@ -232,6 +237,7 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
                     config.settings.algorithm));
   }
   if (regression) note("The loss is the mean squared error, in the label's own units");
+  for (const std::string& line : share_with_ranks(*made, config, workload)) note(line);
   ++experiments_;
   for (const std::string& notice : made->notices()) {
     note("Notice: " + notice);

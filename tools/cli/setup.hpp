@@ -30,9 +30,11 @@ class Setup {
 
   /// Throws InputError if a file is missing or damaged, or the options do not fit the data.
   std::unique_ptr<federated::Experiment> experiment(const Config& config);
-  /// The same on data of the caller's own.
+  /// The same on data of the caller's own. Other ranks can follow it only if that is the config's,
+  /// or is that of a `workload` of bench's.
   std::unique_ptr<federated::Experiment> experiment(const Config& config, datasets::Dataset data,
-                                                    datasets::Partition partition);
+                                                    datasets::Partition partition,
+                                                    const std::string& workload = "");
 
   /// Keeps a line for say(), so that a refusal is all that a refused command prints.
   void note(const std::string& line);

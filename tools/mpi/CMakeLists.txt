@@ -1,0 +1,27 @@
+set(FEDENGINE_MPI AUTO CACHE STRING "Build the module for mpirun and srun: AUTO, ON or OFF")
+set_property(CACHE FEDENGINE_MPI PROPERTY STRINGS AUTO ON OFF)
+if(NOT FEDENGINE_MPI)
+  return()
+endif()
+
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(NOT MPI_CXX_FOUND)
+  if(NOT FEDENGINE_MPI STREQUAL AUTO)
+    message(FATAL_ERROR "FEDENGINE_MPI is ${FEDENGINE_MPI}, but MPI was not found")
+  endif()
+  message(STATUS "Building without MPI, which was not found")
+  return()
+endif()
+
+add_library(fedengine_mpi MODULE job.cpp)
+fedengine_configure(fedengine_mpi)
+target_link_libraries(fedengine_mpi PRIVATE MPI::MPI_CXX)
+set_target_properties(fedengine_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                               INSTALL_RPATH_USE_LINK_PATH ON)
+add_dependencies(fedengine fedengine_mpi)
+
+if(FEDENGINE_TESTS AND MPIEXEC_EXECUTABLE AND TARGET tools_tests)
+  add_test(NAME mpi COMMAND tools_tests [mpi])
+  set_tests_properties(mpi PROPERTIES ENVIRONMENT MPIEXEC=${MPIEXEC_EXECUTABLE} TIMEOUT 300)
+endif()
