@@ -15,6 +15,9 @@ target_link_libraries(fedengine_python PRIVATE fedengine::cli fmt::fmt)
 target_compile_definitions(fedengine_python PRIVATE FEDENGINE_VERSION="${PROJECT_VERSION}")
 # The library's symbols then cannot meet those of another extension.
 target_link_options(fedengine_python PRIVATE LINKER:--exclude-libs,ALL)
+# Under conda's Python, the newer kind of run path would mix the system's libraries with conda's:
+# it hides the interpreter's path from ours, but not from those that they load.
+target_link_options(fedengine_python PRIVATE LINKER:--disable-new-dtags)
 
 set(package ${PROJECT_BINARY_DIR}/python/fedengine)
 set_target_properties(fedengine_python PROPERTIES OUTPUT_NAME _core EXPORT_COMPILE_COMMANDS ON
