@@ -86,7 +86,7 @@ void cut(Tokenizer tokenizer, std::string_view text, const Visit& visit) {
       take_character(rest);
       size = text.size() - rest.size();
     }
-    visit(std::string_view(text.data(), size));
+    visit(text.substr(0, size));
     text.remove_prefix(size);
   }
 }

@@ -110,7 +110,8 @@ TEST_CASE("a corpus learns from its first texts, and encodes all as a vocabulary
   std::vector<std::int32_t> encoded;
   for (const std::string& text : texts)
     std::ranges::copy(vocabulary.encode(text), std::back_inserter(encoded));
-  CHECK(std::move(corpus).encode(vocabulary) == encoded);
+  const std::vector<std::int32_t> at_once = std::move(corpus).encode(vocabulary);
+  CHECK(at_once == encoded);
 }
 
 }  // namespace
