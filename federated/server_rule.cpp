@@ -15,7 +15,7 @@ bool is_finite(const Tensor& tensor) {
   return std::ranges::all_of(tensor.to_vector(), [](float x) { return std::isfinite(x); });
 }
 
-// [participants, layout size] on the host, in the round's order.
+// [participants, layout size] on the server's host, in the round's order.
 Tensor train_clients(Round& round, const Model& global) {
   const Index count = std::ssize(round.participants());
   const double bytes = 4.0 * static_cast<double>(count) * static_cast<double>(global.layout.size());
@@ -33,11 +33,12 @@ Tensor train_clients(Round& round, const Model& global) {
         .copy_from(as_sent(round, cohort, cohort.weights(), global.weights));
     round.count_upload(cohort.size() * global.layout.numel());
   });
-  // The rule is not to blame for a client that has run away.
   round.check();
-  for (Index row = 0; row < count; ++row) {
-    if (!is_finite(models.select(0, row))) round.diverged(round.participants()[row], "weights are");
-  }
+  round.collect([&](Index row) { return NamedTensors{{"", models.select(0, row)}}; },
+                [&](Index row, const NamedTensors& sent) {
+                  const Tensor own = models.select(0, row);
+                  if (sent.at("").bytes() != own.bytes()) own.copy_from(sent.at(""));
+                });
   return models;
 }
 
@@ -51,6 +52,8 @@ Reports reports_of(const Round& round, const Model& global, const Tensor& models
                   .global = global.layout.unpack(global.weights.to(Device::cpu()).clone()),
                   .layout = global.layout};
   for (const Index row : rows) {
+    // The rule is not to blame for a client that has run away.
+    if (!is_finite(models.select(0, row))) round.diverged(clients[row], "weights are");
     reports.clients.push_back(clients[row]);
     reports.sizes.push_back(round.task().partition.size_of(clients[row]));
     reports.weights.push_back(global.layout.unpack(models, row));
@@ -75,8 +78,12 @@ class WithServerRule final : public Algorithm {
   explicit WithServerRule(ServerRule rule) : rule_(std::move(rule)) {}
 
   void run(Round& round, Model& global) const override {
-    const NamedTensors answer = rule_(reports_of(round, global, train_clients(round, global)));
-    global.weights = checked(answer, global.layout, round.number()).to(round.device());
+    const Tensor models = train_clients(round, global);
+    const NamedTensors next = Round::on_server([&] {
+      const NamedTensors answer = rule_(reports_of(round, global, models));
+      return NamedTensors{{"", checked(answer, global.layout, round.number())}};
+    });
+    global.weights = next.at("").to(round.device());
   }
 
   Settings adapt(Settings settings) const override {

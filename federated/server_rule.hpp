@@ -19,7 +19,8 @@ struct Reports {
   Layout layout;                      ///< The tensors' order, and which are statistics.
 };
 
-/// Gives the next global model. An exception ends the experiment.
+/// Gives the next global model. An exception ends the experiment. Among ranks, only the
+/// leader's is called.
 using ServerRule = std::function<NamedTensors(const Reports& reports)>;
 
 /// FedAvg's clients, with `rule` in the place of their mean, for an Experiment. A round throws

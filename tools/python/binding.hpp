@@ -33,7 +33,7 @@ nb::object to_numpy(const Tensor& tensor);
 /// In the layout's order.
 nb::dict to_dict(const NamedTensors& tensors, const Layout& layout);
 /// A message may quote bytes that are not UTF-8.
-nb::str to_text(std::string_view bytes);
+nb::str to_text(const std::string& bytes);
 /// From a dict of bytes, or of lists of them. The keywords win over the file that `config` names.
 cli::Request request_of(const nb::dict& options, bool central);
 

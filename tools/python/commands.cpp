@@ -137,7 +137,7 @@ class Listener final : public cli::Host {
 
   void notice(std::string_view line) override {
     const nb::gil_scoped_acquire acquired;
-    listener_.attr("notice")(to_text(line));
+    listener_.attr("notice")(to_text(std::string(line)));
   }
 
   void poll() override {

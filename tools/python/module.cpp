@@ -89,8 +89,8 @@ nb::dict to_dict(const NamedTensors& tensors, const Layout& layout) {
   return arrays;
 }
 
-nb::str to_text(std::string_view bytes) {
-  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
+nb::str to_text(const std::string& bytes) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes.c_str(), std::ssize(bytes), "replace"));
 }
 
 cli::Request request_of(const nb::dict& options, bool central) {
