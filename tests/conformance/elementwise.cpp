@@ -242,7 +242,7 @@ void add_functor(k::Backend& reference, Cases& cases) {
 , [=](Device device, const Shape& shape, std::span<const k::Strided> list) {
   k::Map<Functor> call{functor, shape.rank()};
   std::ranges::copy(shape, call.shape.begin());
-  std::ranges::copy(list, call.operands.begin());
+  std::ranges::copy(list.first(Signature::operands), call.operands.begin());
   device.run(call);
 }
 }  // namespace
