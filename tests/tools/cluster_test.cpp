@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include <fedengine/engine/safetensors.hpp>
 #include <fedengine/tests/support/catch.hpp>
@@ -98,6 +99,33 @@ TEST_CASE("ranks divide the cores that they may both use, and keep those that th
   CHECK(shares({other, other, other, other}) == std::vector<Cores>{{8}, {8}, {9}, {9}});
 }
 
+// NOLINTBEGIN(concurrency-mt-unsafe): there is one thread
+TEST_CASE("a rank sees one of its machine's GPUs, by its place there") {
+  constexpr const char* name = "CUDA_VISIBLE_DEVICES";
+  const auto set = [](const char* variable, const char* value) {
+    value != nullptr ? setenv(variable, value, 1) : unsetenv(variable);
+  };
+  const char* const found = std::getenv(name);
+  const std::string before = found != nullptr ? found : "";
+  const auto seen = [&](const char* ranks, const char* listed) {
+    set("PMI_SIZE", ranks);
+    set("MPI_LOCALRANKID", "2");
+    set(name, listed);
+    cli::take_launch();
+    const std::string own = std::getenv(name);
+    set("PMI_SIZE", nullptr);
+    set("MPI_LOCALRANKID", nullptr);
+    set(name, found != nullptr ? before.c_str() : nullptr);
+    return own;
+  };
+  CHECK(seen("8", nullptr) == "2");
+  CHECK(seen("8", "4,5,GPU-ab,7") == "GPU-ab");
+  CHECK(seen("8", "0") == "0");
+  CHECK(seen("8", "").empty());
+  CHECK(seen("1", "4,5,6") == "4,5,6");
+}
+// NOLINTEND(concurrency-mt-unsafe)
+
 TEST_CASE("without its MPI module, one of several ranks refuses, and a single process runs") {
   const Sandbox box;
   succeed(box, "cp $(command -v fedengine) alone");
@@ -111,6 +139,10 @@ TEST_CASE("without its MPI module, one of several ranks refuses, and a single pr
   succeed(box, task + "1 FEDENGINE_MPI=off ./alone run $tiny --out a");
   succeed(box, "SLURM_NTASKS=4 ./alone run $tiny --out b");
   CHECK(same_model(box, "a", "b"));
+  // In an interactive step's shell, and then under a further srun.
+  const std::string typed = task + "0 SLURM_PTY_PORT=1 SLURM_TASK_PID=$$ ";
+  succeed(box, typed + "./alone --version; exit $?");
+  CHECK(box.shell("exec env " + typed + "./alone --version").code == 2);
 }
 
 // The build gives these their own entry in CTest if it finds MPI.

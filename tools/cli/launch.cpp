@@ -47,6 +47,14 @@ int number_in(const std::string& text, int otherwise) {
   return otherwise;
 }
 
+// `srun --ntasks 8 --pty bash` is a usual way to get some cores. What is typed there has the
+// environment of one of eight tasks, but no others beside it.
+bool is_typed_in_a_step() {
+  return !variable({"SLURM_PTY_PORT"}).empty() &&
+         number_in(variable({"SLURM_TASK_PID"}), 0) != getpid() &&
+         variable({"OMPI_COMM_WORLD_SIZE", "MPI_LOCALRANKID"}).empty();
+}
+
 // Open MPI takes ranks to have one thread, so unasked it gives each of two ranks a single core.
 bool is_bound_by_default() {
   return !variable({"OMPI_MCA_orte_bound_at_launch"}).empty() &&
@@ -72,7 +80,7 @@ void sort_by_place(std::vector<int>& cpus) {
 }  // namespace
 
 Launch take_launch() {
-  if (lower_case(variable({"FEDENGINE_MPI"})) == "off") return {};
+  if (lower_case(variable({"FEDENGINE_MPI"})) == "off" || is_typed_in_a_step()) return {};
   // A batch script itself has SLURM_NTASKS, but only what srun starts has a step.
   const Launch launch{
       number_in(variable({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}), 1),
