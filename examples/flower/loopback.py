@@ -87,10 +87,13 @@ def deploy(folder: Path, config: dict[str, object]) -> None:
             return all(process.poll() is None for process in processes)
 
         local = ["--insecure", "--host", HOST, "--port"]
-        start("link", "flower-superlink", *local, port, "--disable-runtime-dependency-installation")
+        # Left to itself, the SuperLink would start the server's app where it could not be ended.
+        apart = ["--isolation", "process", "--disable-runtime-dependency-installation"]
+        start("link", "flower-superlink", *local, port, *apart)
         while all_alive():
             with contextlib.suppress(ConnectionError), socket.create_connection((HOST, port)):
                 break
+        start("server", "flower-superexec", "--insecure", "--runtime-api-address", address)
         for client, own_port in enumerate(node_ports):
             site = ["--node-config", f'client={client} data="client-{client}.npz"']
             start(

@@ -43,8 +43,8 @@ def test_flower_arrives_at_the_simulators_model():
     deployed = fedengine.Model.load(folder / "model.safetensors")
     assert_close(deployed.state_dict(), simulated.weights, 1e-5)
 
-    # One of the SuperLink's children ends by itself, once it sees that its parent has.
-    deadline = time.monotonic() + 30
+    # A process that has been killed takes a moment to go.
+    deadline = time.monotonic() + 5
     while processes_in(folder) and time.monotonic() < deadline:
         time.sleep(0.1)
     assert not processes_in(folder)

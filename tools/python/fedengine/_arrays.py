@@ -62,11 +62,18 @@ def as_inputs(name: str, values: ArrayLike) -> NDArray[Any]:
     return _cast(name, array, np.uint8 if array.dtype == np.uint8 else np.float32)
 
 
+def _is_missing(item: object) -> bool:
+    try:
+        return item is None or bool(item != item)
+    except TypeError:  # pandas' NA is neither equal to itself nor unequal.
+        return True
+
+
 def _names(name: str, array: NDArray[Any]) -> NDArray[Any]:
     """Texts as Unicode, and numbers as they are."""
     if array.dtype.kind in "OT":
         items = array.ravel().tolist()
-        if any(item is None or (isinstance(item, float) and np.isnan(item)) for item in items):
+        if any(map(_is_missing, items)):
             raise InputError(f"{name}: some are missing")
         array = np.array(items).reshape(array.shape)
     return np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array
