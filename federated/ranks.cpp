@@ -145,7 +145,7 @@ std::vector<Index> Ranks::list(Index value) {
 void Ranks::merge(std::span<float> values) {
   if (size_ == 1 || values.empty()) return;
   // A sum of bits that never meet keeps them all, even a NaN's.
-  std::vector<Index> bits((values.size() + 1) / 2);
+  std::vector<Index> bits(values.size() / 2 + values.size() % 2);
   std::memcpy(bits.data(), values.data(), values.size_bytes());
   sum(bits);
   std::memcpy(values.data(), bits.data(), values.size_bytes());
