@@ -44,7 +44,7 @@ Tensor Aggregate::robust_result() {
                    const Tensor row = updates_.select(0, place);
                    if (sent.at("").bytes() != row.bytes()) row.copy_from(sent.at(""));
                  });
-  return round_.on_server([&] {
+  return Round::on_server([&] {
     return NamedTensors{{"", robust_update(updates_, origin_.layout, round_.settings())}};
   })[""];
 }

@@ -38,7 +38,7 @@ double bytes_per_client(const Federation& federation, nn::Network& model) {
 Index state_budget(const Settings& settings, Device device) {
   constexpr double megabyte = 1e6;
   // The system's file cache takes up the rest where there is memory to spare.
-  if (device.is_host()) return static_cast<Index>(settings.state_memory.value_or(500) * megabyte);
+  if (device.is_host()) return static_cast<Index>(settings.state_memory.value_or(250) * megabyte);
   // A cohort may have half of a card, and the data and the libraries need some.
   const double most = static_cast<double>(device.backend().total_memory()) / 4;
   return static_cast<Index>(std::min(most, settings.state_memory.value_or(most) * megabyte));

@@ -68,6 +68,7 @@ void Round::share_out() {
   if (own > 0) own_share_ = own / all;
 
   std::vector<std::pair<int, Index>> placed;
+  placed.reserve(count);
   for (Index place = 0; place < count; ++place)
     placed.emplace_back(dealt[place / inseparable], participants_[place]);
   if (regroups_clients(settings(), device()))

@@ -33,10 +33,10 @@ void wait_for(MPI_Request& request) {
 
 // MPI counts in ints.
 template <class Item, class Call>
-void in_pieces(Item* items, std::size_t count, const Call& call) {
+void in_pieces(std::span<Item> items, const Call& call) {
   constexpr std::size_t most = 1 << 27;
-  for (std::size_t done = 0; done < count; done += most)
-    call(items + done, static_cast<int>(std::min(most, count - done)));
+  for (std::size_t done = 0; done < items.size(); done += most)
+    call(&items[done], static_cast<int>(std::min(most, items.size() - done)));
 }
 
 // A rank that could not make room for a message would leave the others waiting, hence noexcept.
@@ -72,7 +72,7 @@ class World final : public MpiJob {
   }
 
   void sum(std::span<std::int64_t> values) noexcept override {
-    in_pieces(values.data(), values.size(), [](std::int64_t* piece, int count) {
+    in_pieces(values, [](std::int64_t* piece, int count) {
       MPI_Allreduce(MPI_IN_PLACE, piece, count, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
     });
   }
@@ -81,7 +81,7 @@ class World final : public MpiJob {
     std::uint64_t size = bytes.size();
     MPI_Bcast(&size, 1, MPI_UINT64_T, from, MPI_COMM_WORLD);
     bytes.resize(size);
-    in_pieces(bytes.data(), size, [&](char* piece, int count) {
+    in_pieces(std::span(bytes), [&](char* piece, int count) {
       MPI_Bcast(piece, count, MPI_BYTE, from, MPI_COMM_WORLD);
     });
   }
@@ -92,7 +92,7 @@ class World final : public MpiJob {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Issend(&size, 1, MPI_UINT64_T, to, 0, MPI_COMM_WORLD, &request);
     wait_for(request);
-    in_pieces(bytes.data(), size, [&](const char* piece, int count) {
+    in_pieces(std::span(bytes), [&](const char* piece, int count) {
       MPI_Send(piece, count, MPI_BYTE, to, 0, MPI_COMM_WORLD);
     });
   }
@@ -103,7 +103,7 @@ class World final : public MpiJob {
     MPI_Irecv(&size, 1, MPI_UINT64_T, from, 0, MPI_COMM_WORLD, &request);
     wait_for(request);
     std::string bytes(size, '\0');
-    in_pieces(bytes.data(), size, [&](char* piece, int count) {
+    in_pieces(std::span(bytes), [&](char* piece, int count) {
       MPI_Recv(piece, count, MPI_BYTE, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     });
     return bytes;
