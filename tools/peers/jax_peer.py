@@ -4,20 +4,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from workloads import WORKLOADS, main
+from workloads import Workload, main
 
 RATE = 0.005
 Weights = dict[int, tuple[Any, Any]]  # A weight and a bias for each layer that has them.
 
 
-def build(name: str, variant: str, device: str, threads: int) -> Callable[[], int]:
+def build(name: str, work: Workload, variant: str, device: str, threads: int) -> Callable[[], int]:
     import jax  # here, so that XLA sizes its thread pool after the process is pinned
     import jax.numpy as jnp
 
     jax.config.update("jax_platforms", device)
-    work, key = WORKLOADS[name], jax.random.key(0)
-    if not work.layers:
-        raise NotImplementedError("only the chain models are written in JAX")
+    key = jax.random.key(0)
+    if not work.layers or work.optimizer != "sgd":
+        raise NotImplementedError("only the chain models and plain SGD are written in JAX")
 
     def forward(weights: Weights, x: jax.Array, key: jax.Array) -> jax.Array:
         """Runs the chain, creating the weights that are missing."""
@@ -99,4 +99,13 @@ def build(name: str, variant: str, device: str, threads: int) -> Callable[[], in
 
 
 if __name__ == "__main__":
-    main("jax", build, {"cpu": ["scan+procs", "loop+procs"], "cuda": ["scan", "vmap"]}, preload=[])
+    main(
+        "jax",
+        build,
+        {
+            "cpu": ["scan+procs", "loop+procs"],
+            "central": ["scan", "loop"],
+            "cuda": ["scan", "vmap"],
+        },
+        preload=[],
+    )

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import nn
-from workloads import HIDDEN, VOCABULARY, WORKLOADS, Workload, main
+from workloads import HIDDEN, VOCABULARY, Workload, main
 
 RATE = 0.005
 Step = Callable[[torch.Tensor, torch.Tensor], None]
@@ -51,7 +51,8 @@ def make_layers(kind: str, args: list[Any], inputs: int, classes: int) -> list[n
 
 def make_model(name: str, work: Workload, device: str, vmap: bool) -> nn.Module:
     if name == "lstm":
-        return TextLstm(work.classes, sparse=device == "cpu" and not vmap, by_hand=vmap)
+        sparse = device == "cpu" and not vmap and work.optimizer == "sgd"
+        return TextLstm(work.classes, sparse, by_hand=vmap)
     if name == "resnet18":
         from torchvision.models import resnet18
 
@@ -83,12 +84,37 @@ def captured(step: Step, x: torch.Tensor, y: torch.Tensor) -> Step:
     return replay
 
 
-def build(name: str, variant: str, device: str, threads: int) -> Callable[[], int]:
+def make_step(
+    loss: Callable[..., torch.Tensor], parameters: list[torch.Tensor], optimizer: str
+) -> Step:
+    def plain_step(x: torch.Tensor, y: torch.Tensor) -> None:
+        gradients = torch.autograd.grad(loss(x, y), parameters)
+        with torch.no_grad():
+            torch._foreach_add_(parameters, gradients, alpha=-RATE)
+
+    if optimizer == "sgd":
+        return plain_step
+    fused = (
+        torch.optim.Adam(parameters, fused=True, capturable=parameters[0].is_cuda)
+        if optimizer == "adam"
+        else torch.optim.SGD(parameters, RATE, momentum=0.9, fused=True)
+    )
+
+    def step(x: torch.Tensor, y: torch.Tensor) -> None:
+        fused.zero_grad()
+        loss(x, y).backward()
+        fused.step()
+
+    return step
+
+
+def build(name: str, work: Workload, variant: str, device: str, threads: int) -> Callable[[], int]:
     torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # or the averages of Adam and momentum slow down as they decay
     torch.backends.cudnn.benchmark = True
     if device == "cuda":
         torch.set_float32_matmul_precision("high")  # TF32, as the engine uses by default
-    work, options = WORKLOADS[name], variant.split("+")
+    options = variant.split("+")
     model = make_model(name, work, device, "vmap" in options).to(device)
     width = work.cohort if "vmap" in options else 1
     lead = (work.steps, width, work.batch) if "vmap" in options else (work.steps, work.batch)
@@ -118,24 +144,22 @@ def build(name: str, variant: str, device: str, threads: int) -> Callable[[], in
         def loss(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
             return F.cross_entropy(model(x), y)
 
-    forward = torch.compile(loss) if "compile" in options else loss
-
-    def step(x: torch.Tensor, y: torch.Tensor) -> None:
-        gradients = torch.autograd.grad(forward(x, y), parameters)
-        with torch.no_grad():
-            torch._foreach_add_(parameters, gradients, alpha=-RATE)
-
+    step = make_step(
+        torch.compile(loss) if "compile" in options else loss, parameters, work.optimizer
+    )
     run = captured(step, xs[0], ys[0]) if "graph" in options else step
     start = [p.detach().clone() for p in parameters]
     total = [torch.zeros_like(p) for p in start]
 
     def train() -> int:
-        with torch.no_grad():
-            torch._foreach_copy_(parameters, start)
+        if not work.central:
+            with torch.no_grad():
+                torch._foreach_copy_(parameters, start)
         for x, y in zip(xs, ys, strict=True):
             run(x, y)
-        with torch.no_grad():
-            torch._foreach_add_(total, parameters, alpha=1 / work.cohort)
+        if not work.central:
+            with torch.no_grad():
+                torch._foreach_add_(total, parameters, alpha=1 / work.cohort)
         if device == "cuda":
             torch.cuda.synchronize()
         return width * work.steps * work.batch
@@ -149,6 +173,7 @@ if __name__ == "__main__":
         build,
         {
             "cpu": ["eager", "eager+procs", "nhwc+procs", "compile+procs"],
+            "central": ["eager", "nhwc", "compile", "nhwc+compile"],
             "cuda": ["eager", "nhwc+graph", "vmap", "vmap+graph"],
         },
         preload=["torch", "torch._dynamo", "torchvision"],

@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.queues import Queue
 from multiprocessing.synchronize import Barrier
 from typing import Any
@@ -20,6 +20,8 @@ class Workload:
     steps: int  # local steps of an average client in a round
     cohort: int  # clients in a round
     layers: tuple[tuple[Any, ...], ...] = ()  # empty for the two models that are not plain chains
+    optimizer: str = "sgd"
+    central: bool = False  # one model on all the cores, with no rounds
 
 
 POOL, FLATTEN = ("pool",), ("flatten",)
@@ -79,12 +81,12 @@ WORKLOADS = {
 }
 
 # Builds a variant and returns a call that trains some clients and says how many samples they saw.
-Builder = Callable[[str, str, str, int], Callable[[], int]]
+Builder = Callable[[str, Workload, str, str, int], Callable[[], int]]
 
 
 def _measure(
     build: Builder,
-    args: tuple[str, str, str],
+    args: tuple[str, Workload, str, str],
     cores: set[int],
     seconds: float,
     start: Barrier,
@@ -105,6 +107,12 @@ def _measure(
         results.put(f"{type(error).__name__}: {str(error)[:120]}")
 
 
+def _varied(work: Workload, args: argparse.Namespace) -> Workload:
+    batch = args.batch_size or work.batch
+    steps = max(work.steps * work.batch // batch, 4)
+    return replace(work, batch=batch, steps=steps, optimizer=args.optimizer, central=args.central)
+
+
 def main(peer: str, build: Builder, variants: dict[str, list[str]], preload: list[str]) -> None:
     """Prints a JSON line per workload and variant, then the best of each workload.
 
@@ -112,7 +120,10 @@ def main(peer: str, build: Builder, variants: dict[str, list[str]], preload: lis
     """
     parser = argparse.ArgumentParser(description=f"Local training throughput of {peer}.")
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--device", default="cpu", choices=list(variants))
+    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--optimizer", default="sgd", choices=["sgd", "momentum", "adam"])
+    parser.add_argument("--central", action="store_true", help="one model on all the CPU's cores")
     parser.add_argument("--variant", action="append", help="'+procs' runs one process per core")
     parser.add_argument("--seconds", type=float, default=4)
     args = parser.parse_args()
@@ -123,10 +134,15 @@ def main(peer: str, build: Builder, variants: dict[str, list[str]], preload: lis
     cores = os.sched_getaffinity(0)
     for name in args.workloads:
         rates: dict[str, int] = {}
-        for variant in args.variant or variants[args.device]:
+        for variant in args.variant or variants["central" if args.central else args.device]:
             groups = [{core} for core in cores] if variant.endswith("+procs") else [cores]
             start, results = context.Barrier(len(groups)), context.Queue()
-            job = (name, variant.removesuffix("+procs"), args.device)
+            job = (
+                name,
+                _varied(WORKLOADS[name], args),
+                variant.removesuffix("+procs"),
+                args.device,
+            )
             workers = [
                 context.Process(target=_measure, args=(build, job, g, args.seconds, start, results))
                 for g in groups
