@@ -1,3 +1,5 @@
+#include <bit>
+
 #include <fedengine/kernels/cpu/targets.hpp>
 #include <fedengine/kernels/fixed_point.hpp>
 
@@ -11,28 +13,45 @@ HWY_BEFORE_NAMESPACE();
 namespace fedengine::kernels::cpu::HWY_NAMESPACE {
 namespace {
 
-void add_fixed_point(const AddFixedPoint& op) {
-  const hn::ScalableTag<double> doubles;
-  const hn::RebindToSigned<decltype(doubles)> longs;
-  const hn::Rebind<float, decltype(doubles)> floats;
-  constexpr Index step = hn::MaxLanes(doubles);
-  const auto limit = hn::Set(doubles, fixed_point_limit);
-  const Index size = op.size;
-  std::int64_t* sum = op.sum;
+bool all_below(const float* values, Index count, float bound) {
+  auto below = hn::FirstN(Floats(), lanes);
+  for (Index i = 0; i < count; i += lanes)
+    below = hn::And(below, hn::Lt(hn::Abs(load(values + i, count - i)), splat(bound)));
+  return hn::AllTrue(Floats(), below);
+}
 
+// Beside 1.5 * 2^52, a term below 2^51 is rounded to an integer, which is left in the low bits.
+// AVX2 has no instruction for that conversion.
+void add_small(const float* values, Index count, double weight, std::int64_t* sum) {
+  constexpr double shift = 0x1.8p52;
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) {
+    sum[i] += std::bit_cast<std::int64_t>(values[i] * weight + shift) -
+              std::bit_cast<std::int64_t>(shift);
+  }
+}
+
+void add_fixed_point(const AddFixedPoint& op) {
+  constexpr Index block = 512;
   for (Index client = 0; client < op.clients; ++client) {
-    const float* values = op.values.of(client);
-    const auto weight = hn::Set(doubles, op.weights[client] * fixed_point_one);
-    auto all_fit = hn::FirstN(doubles, step);
-    for (Index i = 0; i < size; i += step) {
-      const auto value = hn::PromoteTo(doubles, load_some(floats, values + i, size - i));
-      const auto fits = hn::Lt(hn::Abs(value), limit);
-      all_fit = hn::And(all_fit, fits);
-      const auto term =
-          hn::ConvertTo(longs, hn::Round(hn::IfThenElseZero(fits, hn::Mul(value, weight))));
-      store_some(hn::Add(load_some(longs, sum + i, size - i), term), longs, sum + i, size - i);
+    const double weight = op.weights[client] * fixed_point_one;
+    const auto small =
+        static_cast<float>(std::min<double>(0x1p50 / std::abs(weight), fixed_point_limit));
+    for (Index first = 0; first < op.size; first += block) {
+      const float* values = op.values.of(client) + first;
+      const Index count = std::min(block, op.size - first);
+      if (all_below(values, count, small)) {
+        add_small(values, count, weight, op.sum + first);
+        continue;
+      }
+      for (Index i = 0; i < count; ++i) {
+        if (std::abs(values[i]) < fixed_point_limit) {
+          op.sum[first + i] += std::llrint(values[i] * weight);
+        } else {
+          op.faults[client] = 1;
+        }
+      }
     }
-    if (!hn::AllTrue(doubles, all_fit)) op.faults[client] = 1;
   }
 }
 

@@ -48,16 +48,17 @@ std::vector<std::int64_t> draw_sums(Trial& trial, Index size) {
   return sums;
 }
 
-void check_add(Trial& trial, Index clients, Index size, float fault) {
+// The values are of every size below 2^`bits`.
+void check_add(Trial& trial, Index clients, Index size, float fault, int bits = 22) {
   const auto sum = trial.input("sum", draw_sums(trial, size));
   std::vector<float> numbers = trial.uniform(clients * size);
   for (float& number : numbers) {
-    number = std::ldexp(number, static_cast<int>(trial.random().below(64)) - 42);
+    number = std::ldexp(number, static_cast<int>(trial.random().below(42 + bits)) - 42);
   }
   std::vector<float> shares = trial.uniform(clients, 0, 1 / static_cast<float>(clients));
   // At a weight of a half, these are the largest values and ties in both directions.
   shares.front() = 0.5F;
-  const float largest = std::nextafter(fixed_point_limit, 0.0F);
+  const float largest = std::nextafter(std::ldexp(1.0F, bits), 0.0F);
   const std::array edges{largest, -largest, 0x1p-40F, 0x3p-40F, -0x1p-40F, -0x3p-40F, 0x5p-40F};
   for (Index i = 0; i < std::min(size, std::ssize(edges)); ++i) numbers[i] = edges[i];
   if (fault != 0) numbers[clients * size - 1 - trial.random().below(size)] = fault;
@@ -96,6 +97,13 @@ void add_fixed_point(kernels::Backend& reference, Cases& cases) {
                        trial.run([&](Side on) { return ReadFixedPoint{size, on(sum), on(y)}; });
                      }});
   }
+  // Around the size up to which the CPU has a quicker way to round.
+  for (const int bits : {0, 10, 11, 12, 13}) {
+    cases.push_back({fmt::format("add_fixed_point/values below 2^{}", bits),
+                     [=](Trial& trial) { check_add(trial, 2, 1037, 0, bits); }});
+  }
+  cases.push_back({"add_fixed_point/small values and a NaN",
+                   [](Trial& trial) { check_add(trial, 2, 1037, not_a_number, 0); }});
   for (const float fault :
        {not_a_number, infinity, -infinity, fixed_point_limit, -fixed_point_limit}) {
     for (const Index size : {3, 320}) {
