@@ -16,8 +16,8 @@ struct Exponential {
   float power, rest;
 
   FEDENGINE_PORTABLE explicit Exponential(float x) {
-    x = x < -limit ? -limit : x;
-    x = x > limit ? limit : x;
+    // Were each bound a constant, GCC would give each a path of its own, and blend all three.
+    x = fabsf(x) > limit ? copysignf(limit, x) : x;
     // Adding this leaves the nearest whole number in a float's last bits.
     constexpr float rounder = 0x1.8p23F;
     const float rounded = x * 1.442695041F + rounder;

@@ -16,10 +16,9 @@ namespace {
 
 // For a small batch, each output is the dot product of a row of x with a row of the weights.
 
-constexpr int dot_rows = max_sums < 24 ? 4 : 5;
-constexpr int dot_outputs = max_sums < 24 ? 3 : 5;
-// The tiles of a batch of ten fetch the next weights between them.
-constexpr int fetched_rows = ceil_div(dot_outputs, ceil_div(10, dot_rows));
+constexpr int dot_rows = 5;
+// A tile's sums, its rows of x and one row of weights all fit in registers.
+constexpr int dot_outputs(int rows) { return std::min(max_sums / rows, 8); }
 
 // totals[i] = the sum of v[i]'s lanes. Folding pairs of vectors shares the shuffles among them.
 template <int Count, Index Width = lanes>
@@ -39,73 +38,92 @@ HWY_INLINE void sum_each(const Vector (&v)[Count], float* totals) {
   }
 }
 
-// totals [Rows, dot_outputs] from interleaved rows. It prefetches some rows from `ahead` on.
-template <int Rows>
-HWY_NOINLINE void dot_tile(const float* x, const float* const (&w)[dot_outputs], Index inputs,
-                           const float* ahead, Index weight_row, float* totals) {
-  Vector sums[Rows * dot_outputs];
-  FEDENGINE_UNROLL for (Vector& sum : sums) sum = zero();
-  const auto add = [&](Index k, Index count) HWY_ATTR __attribute__((always_inline)) {
-    Vector weights[dot_outputs];
-    FEDENGINE_UNROLL for (int j = 0; j < dot_outputs; ++j) weights[j] = load(w[j] + k, count);
-    FEDENGINE_UNROLL for (int i = 0; i < Rows; ++i) {
-      const Vector row = load(x + k * Rows + i * lanes);
-      FEDENGINE_UNROLL for (int j = 0; j < dot_outputs; ++j) {
-        sums[i * dot_outputs + j] = hn::MulAdd(row, weights[j], sums[i * dot_outputs + j]);
-      }
-    }
-  };
-  Index k = 0;
-  for (; k + lanes <= inputs; k += lanes) {
-    FEDENGINE_UNROLL for (int j = 0; j < fetched_rows; ++j)
-        __builtin_prefetch(ahead + j * weight_row + k, 0, 2);
-    add(k, lanes);
-  }
-  if (k < inputs) add(k, inputs - k);
-  sum_each(sums, totals);
+// GCC would load a vector again for each of two uses, and loads are what a tile is short of.
+HWY_INLINE Vector load_once(const float* from, Index count) {
+  Vector v = load(from, count);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
 }
 
-// The share of `inputs` from `input` on in the outputs from `begin` to `end`.
-void add_dots(const LinearShape& s, const float* x, const float* weight, float* y, Index input,
-              Index inputs, Index begin, Index end) {
-  const Index padded = round_up(inputs, lanes);
-  const Scratch<> packed(s.batch * padded);
-  for (Index i = 0, rows = 0; i < s.batch; i += rows) {
-    rows = next_piece(s.batch - i, dot_rows);
-    interleave(x + i * s.inputs + input, s.inputs, rows, inputs, lanes, &packed[i * padded]);
-  }
-  for (Index first = begin; first < end; first += dot_outputs) {
-    const Index outputs = std::min<Index>(dot_outputs, s.outputs - first);
-    const float* w[dot_outputs];
-    for (Index j = 0; j < dot_outputs; ++j)
-      w[j] = weight + (first + std::min(j, outputs - 1)) * s.inputs + input;
-    const float* ahead = w[outputs - 1] + s.inputs;
-    for (Index i = 0, rows = 0, fetched = 0; i < s.batch; i += rows) {
-      rows = next_piece(s.batch - i, dot_rows);
-      float totals[round_up(Index{dot_rows} * dot_outputs, lanes)];
-      with_constant<dot_rows>(rows, [&](auto height) HWY_ATTR {
-        dot_tile<height()>(&packed[i * padded], w, inputs, ahead + fetched * s.inputs, s.inputs,
-                           totals);
-      });
-      fetched = std::min<Index>(fetched + fetched_rows, dot_outputs - fetched_rows);
-      for (Index r = 0; r < rows; ++r) {
-        float* to = y + (i + r) * s.outputs + first;
-        FEDENGINE_UNROLL for (int j = 0; j < dot_outputs; ++j) {
-          if (j < outputs) to[j] = (input > 0 ? to[j] : 0.0F) + totals[r * dot_outputs + j];
-        }
+// Some of a layer's outputs, and the share of some of its inputs in them.
+struct Block {
+  const LinearShape& shape;
+  const float* weight;
+  Index outputs, inputs;
+  bool accumulate;
+  const float* ahead;  // The next row of weights to prefetch.
+};
+
+// A few rows of x stay in the first-level cache while the block's weights go by.
+template <int Rows>
+HWY_NOINLINE void add_dots(Block& block, const float* x, float* y) {
+  constexpr int width = dot_outputs(Rows);
+  // The two passes of a batch of ten fetch the next block between them.
+  constexpr int fetched = ceil_div(width, 2);
+  const Index row = block.shape.inputs;
+  const Index inputs = block.inputs;
+  for (Index first = 0; first < block.outputs; first += width) {
+    const Index outputs = std::min<Index>(width, block.outputs - first);
+    const float* w[width];
+    Vector sums[Rows * width];
+    FEDENGINE_UNROLL for (int j = 0; j < width; ++j) {
+      w[j] = block.weight + (first + std::min<Index>(j, outputs - 1)) * row;
+    }
+    FEDENGINE_UNROLL for (Vector& sum : sums) sum = zero();
+    const auto add = [&](Index k, Index count) HWY_ATTR __attribute__((always_inline)) {
+      Vector left[Rows];
+      Vector right[width];
+      // Whichever side is shorter stays in registers.
+      FEDENGINE_UNROLL for (int n = 0; n < Rows * width; ++n) {
+        const int i = Rows < width ? n % Rows : n / width;
+        const int j = Rows < width ? n / Rows : n % width;
+        if (j == 0) left[i] = load_once(x + i * row + k, count);
+        if (i == 0) right[j] = load_once(w[j] + k, count);
+        sums[i * width + j] = hn::MulAdd(left[i], right[j], sums[i * width + j]);
       }
+    };
+    const float* ahead = std::exchange(block.ahead, block.ahead + fetched * row);
+    Index k = 0;
+    for (; k + lanes <= inputs; k += lanes) {
+      FEDENGINE_UNROLL for (int j = 0; j < fetched; ++j)
+          __builtin_prefetch(ahead + j * row + k, 0, 2);
+      add(k, lanes);
+    }
+    if (k < inputs) add(k, inputs - k);
+
+    float totals[round_up(Index{Rows} * width, lanes)];
+    sum_each(sums, totals);
+    FEDENGINE_UNROLL for (int n = 0; n < Rows * width; ++n) {
+      float* to = y + n / width * block.shape.outputs + first + n % width;
+      if (n % width < outputs) *to = (block.accumulate ? *to : 0.0F) + totals[n];
     }
   }
 }
 
 void forward_by_dots(const LinearShape& s, const float* x, const float* weight, float* y) {
-  // So many inputs at a time stay in the cache while the outputs go by.
+  constexpr Index unit = 24;
   const Index depth = round_up(next_piece(s.inputs, 1024), lanes);
   const Index work = s.batch * s.outputs * ceil_div(s.inputs, lanes);
-  parallel_ranges(ceil_div(s.outputs, dot_outputs), work, [&](Index begin, Index end) {
+  parallel_ranges(ceil_div(s.outputs, unit), work, [&](Index begin, Index end) HWY_ATTR {
     for (Index input = 0; input < s.inputs; input += depth) {
-      add_dots(s, x, weight, y, input, std::min(depth, s.inputs - input), begin * dot_outputs,
-               end * dot_outputs);
+      for (Index first = begin * unit; first < end * unit; first += unit) {
+        const float* w = weight + first * s.inputs + input;
+        Block block{s,
+                    w,
+                    std::min(unit, s.outputs - first),
+                    std::min(depth, s.inputs - input),
+                    input > 0,
+                    w + unit * s.inputs};
+        for (Index i = 0, rows = 0; i < s.batch; i += rows) {
+          rows = next_piece(s.batch - i, dot_rows);
+          with_constant<dot_rows>(rows, [&](auto height) HWY_ATTR {
+            add_dots<height()>(block, x + i * s.inputs + input, y + i * s.outputs + first);
+          });
+          block.ahead = std::min(block.ahead, w + 3 * unit / 2 * s.inputs);
+        }
+      }
     }
   });
 }

@@ -83,6 +83,85 @@ HWY_NOINLINE void sweep_tile(const Sweep& sweep, const Index* offsets, const flo
   if (first < s.columns) stretch(first, s.columns - first);
 }
 
+// The gradients of y that are not zero, unit by unit. Behind a ReLU that is half of them or fewer,
+// and many units have none from any row of a small batch.
+struct Terms {
+  Terms(const LinearShape& s, const float* g)
+      : live(s.outputs), ends(s.outputs), rows(s.outputs * s.batch), values(s.outputs * s.batch) {
+    for (Index unit = 0; unit < s.outputs; ++unit) {
+      const Index before = count;
+      for (Index n = 0; n < s.batch; ++n) {
+        const float value = g[n * s.outputs + unit];
+        rows[count] = static_cast<std::int32_t>(n);
+        values[count] = value;
+        count += value != 0 ? 1 : 0;
+      }
+      live[units] = unit * s.inputs;
+      ends[units] = static_cast<std::int32_t>(count);
+      units += count > before ? 1 : 0;
+    }
+  }
+
+  Index units = 0, count = 0;
+  Scratch<Index> live;  // Where those units' weights start.
+  Scratch<std::int32_t> ends, rows;
+  Scratch<> values;
+};
+
+constexpr int term_vectors(bool with_dx) { return with_dx ? 4 : 8; }
+
+// A Sweep over only the terms. Each costs a load for every product, which is all that the cache can
+// feed, so it pays where enough of them are missing.
+template <bool WithDx>
+HWY_NOINLINE void sweep_terms(const Sweep& sweep, const Terms& terms) {
+  constexpr Index width = term_vectors(WithDx) * lanes;
+  const Sweep s = sweep;
+  const std::int32_t* rows = terms.rows.data();
+  const float* values = terms.values.data();
+  for (Index unit = 0, begin = 0; unit < terms.units; begin = terms.ends[unit++]) {
+    const Index end = terms.ends[unit];
+    const float* weight = s.weight + terms.live[unit];
+    float* target = s.target + terms.live[unit];
+    const float* next =
+        (WithDx ? s.weight : s.target) + terms.live[std::min(unit + 1, terms.units - 1)];
+    const auto stretch = [&](auto vectors, Index first,
+                             Index last) HWY_ATTR __attribute__((always_inline)) {
+      constexpr int count = decltype(vectors)::value;
+      Vector weights[count];
+      Vector sums[count];
+      FEDENGINE_UNROLL for (int j = 0; j < count; ++j) {
+        if (j * lanes % 16 == 0) __builtin_prefetch(next + first + j * lanes);
+        weights[j] =
+            WithDx ? load(weight + first + j * lanes, j + 1 < count ? lanes : last) : zero();
+        sums[j] = zero();
+      }
+      for (Index term = begin; term < end; ++term) {
+        const Vector gradient = splat(values[term]);
+        const Index at = first * s.batch + rows[term] * width;
+        const float* x = s.x + at;
+        FEDENGINE_UNROLL for (int j = 0; j < count; ++j) {
+          sums[j] = hn::MulAdd(gradient, load(x + j * lanes), sums[j]);
+          if constexpr (!WithDx) continue;
+          float* dx = s.dx + at + j * lanes;
+          store(hn::MulAdd(gradient, weights[j], load(dx)), dx);
+        }
+      }
+      FEDENGINE_UNROLL for (int j = 0; j < count; ++j) {
+        put(sums[j], splat(s.scale), s.accumulate, target + first + j * lanes,
+            j + 1 < count ? lanes : last);
+      }
+    };
+    Index first = 0;
+    for (; first + width <= s.columns; first += width)
+      stretch(std::integral_constant<int, term_vectors(WithDx)>(), first, lanes);
+    if (const Index left = s.columns - first; left > 0) {
+      with_constant<term_vectors(WithDx)>(ceil_div(left, lanes), [&](auto vectors) HWY_ATTR {
+        stretch(vectors, first, left - (vectors() - 1) * lanes);
+      });
+    }
+  }
+}
+
 void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) {
   const LinearShape& s = op.shape;
   const GradientTarget& target = op.d_weight;
@@ -90,29 +169,25 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
   const bool to_input = op.dx != nullptr;
   const bool to_weight = target.data != nullptr;
 
-  // Behind a ReLU, many units have no gradient from any row of a small batch.
-  const Scratch<Index> live(s.outputs);
-  const Scratch<> tiled(round_up(s.outputs, sweep_rows) * s.batch);
-  Index count = 0;
-  for (Index unit = 0; unit < s.outputs; ++unit) {
-    float* to = &tiled[count / sweep_rows * sweep_rows * s.batch + count % sweep_rows];
-    bool any = false;
-    for (Index n = 0; n < s.batch; ++n) {
-      to[n * sweep_rows] = g[n * s.outputs + unit];
-      any |= to[n * sweep_rows] != 0;
-    }
-    live[count] = unit * s.inputs;
-    count += any ? 1 : 0;
-    if (to_weight && !target.accumulate && !any)
-      std::fill_n(target.of(client) + unit * s.inputs, s.inputs, 0.0F);
+  const Terms terms(s, g);
+  for (Index i = 0, from = 0; to_weight && !target.accumulate && i <= terms.units; ++i) {
+    const Index to = i < terms.units ? terms.live[i] : s.outputs * s.inputs;
+    std::fill(target.of(client) + from, target.of(client) + to, 0.0F);
+    from = to + s.inputs;
+  }
+  // Past these percentages of terms, a tile that reuses its operands is faster.
+  const bool sparse =
+      to_weight && 100 * terms.count <= (to_input ? 50 : 80) * terms.units * s.batch;
+  const Scratch<> tiled(round_up(terms.units, sweep_rows) * s.batch);
+  for (Index i = 0; !sparse && i < terms.units; ++i) {
+    float* to = &tiled[i / sweep_rows * sweep_rows * s.batch + i % sweep_rows];
+    const float* from = g + terms.live[i] / s.inputs;
+    for (Index n = 0; n < s.batch; ++n) to[n * sweep_rows] = from[n * s.outputs];
   }
 
-  const Index width = sweep_width(to_input && to_weight);
-  const Index work = count * s.batch * s.inputs / lanes;
-  parallel_ranges(ceil_div(s.inputs, width), work, [&](Index begin, Index end) HWY_ATTR {
-    const Index first = begin * width;
-    const Index columns = std::min(s.inputs, end * width) - first;
-    const Index size = (end - begin) * width * s.batch;
+  const Index width = sparse ? term_vectors(to_input) * lanes : sweep_width(to_input && to_weight);
+  const auto sweep_columns = [&](Index first, Index columns) HWY_ATTR {
+    const Index size = round_up(columns, width) * s.batch;
     const Scratch<> x(2 * size);
     float* dx = x.data() + size;
     if (to_weight) interleave(op.x + at + first, s.inputs, s.batch, columns, width, x.data());
@@ -124,14 +199,27 @@ void backward_by_sweeps(const LinearBackward& op, Index client, const float* g) 
                       op.weight.of(client) + first,
                       to_weight ? target.of(client) + first : nullptr,
                       target.scale_of(client),
-                      target.accumulate};
-    for (Index i = 0; i < count; i += sweep_rows)
-      sweep.run(count - i, &live[i], &tiled[i * s.batch]);
+                      target.accumulate,
+                      sweep_rows,
+                      to_input ? 0 : 32};
+    if (sparse) (to_input ? sweep_terms<true> : sweep_terms<false>)(sweep, terms);
+    for (Index i = 0; !sparse && i < terms.units; i += sweep_rows)
+      sweep.run(terms.units - i, &terms.live[i], &tiled[i * s.batch]);
     for (Index k = 0; to_input && k < columns; k += width) {
       for (Index n = 0; n < s.batch; ++n) {
         copy(dx + k * s.batch + n * width, op.dx + at + n * s.inputs + first + k,
              std::min(width, columns - k));
       }
+    }
+  };
+  // The terms need x and dx in the first-level cache.
+  constexpr Index cached = 6144;
+  const Index most = sparse ? ceil_div(cached, (to_input ? 2 : 1) * s.batch * width) : s.inputs;
+  const Index work = terms.units * s.batch * s.inputs / lanes;
+  parallel_ranges(ceil_div(s.inputs, width), work, [&](Index begin, Index end) {
+    for (Index count = 0; begin < end; begin += count) {
+      count = next_piece(end - begin, most);
+      sweep_columns(begin * width, std::min(count * width, s.inputs - begin * width));
     }
   });
 }

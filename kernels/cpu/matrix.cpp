@@ -173,12 +173,14 @@ void transpose(const float* from, Index from_row, Index rows, Index columns, flo
 }
 
 void interleave(const float* x, Index row, Index rows, Index columns, Index width, float* to) {
-  for (Index first = 0; first < columns; first += width) {
-    for (Index i = 0; i < rows; ++i) {
-      for (Index k = first; k < first + width; k += lanes, to += lanes) {
-        store(k < columns ? load(x + i * row + k, columns - k) : zero(), to);
-      }
+  const Index whole = columns / width * width;
+  for (Index i = 0; i < rows; ++i, x += row) {
+    float* stretch = to + i * width;
+    for (Index first = 0; first < whole; first += width, stretch += rows * width) {
+      for (Index k = 0; k < width; k += lanes) store(load(x + first + k), stretch + k);
     }
+    for (Index k = whole; whole < columns && k < whole + width; k += lanes)
+      store(k < columns ? load(x + k, columns - k) : zero(), stretch + k - whole);
   }
 }
 

@@ -138,6 +138,10 @@ void add_linear(kernels::Backend& reference, Cases& cases) {
     aligned.misaligned = false;
     add_cases(cases, LinearShape{3, 10, 68, 36, true}, aligned);
   }
+  // A ReLU leaves about half of the gradients, which is the edge of where the CPU visits only
+  // those. These have more inputs than it then takes at a time.
+  for (Index each = 0; each < 11; ++each)
+    add_cases(cases, LinearShape{2, 9 + each, 691 + each, 5 + each, true}, variant(each));
   for (const Operand operand : {Operand::x, Operand::weight, Operand::dy}) {
     for (const bool relu : {false, true}) {
       add_cases(cases, LinearShape{2, 10, 37, 17, relu}, {.nan_in = operand});
