@@ -6,7 +6,7 @@
 namespace fedengine {
 
 Replayer::Replayer(Device device, bool wanted) {
-  if (wanted && !device.is_host()) pool_ = std::make_shared<MemoryPool>(device, /*pinned=*/true);
+  if (wanted) pool_ = std::make_shared<MemoryPool>(device, /*pinned=*/true);
 }
 
 void Replayer::run(Index key, const std::function<void()>& step) {
@@ -16,12 +16,19 @@ void Replayer::run(Index key, const std::function<void()>& step) {
     found->second->replay();
   } else {
     // The first run is a real one. It also leaves the blocks and plans that recording needs.
-    const Scoped temporaries(MemoryPool::current(pool_->device()), pool_);
+    const Device device = pool_->device();
+    const Scoped temporaries(MemoryPool::current(device), pool_);
     step();
-    if (pool_->bytes_in_use() != 0) {
+    const bool kept = pool_->bytes_in_use() != 0;
+    if (kept && !device.is_host()) {
       throw std::logic_error("a step that is to be replayed kept a tensor that it created");
     }
-    recordings_.emplace(key, pool_->device().backend().record(step));
+    if (auto recording = kept ? nullptr : device.backend().record(step)) {
+      recordings_.emplace(key, std::move(recording));
+    } else {
+      clear();
+      pool_ = nullptr;
+    }
   }
 }
 

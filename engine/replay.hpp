@@ -9,14 +9,15 @@
 
 namespace fedengine {
 
-/// Repeats steps of work as recordings (CUDA graphs) on a device that can make them.
+/// Repeats steps of work as recordings: CUDA graphs on a GPU, and lists of calls on the CPU.
 ///
 /// A replay launches the same kernels on the same addresses with the same host-side numbers. So a
 /// step must not branch on data, must read whatever changes from tensors that outlive the
-/// recordings, and must keep no tensor that it creates.
+/// recordings, and must keep no tensor that it creates. A GPU refuses a step that keeps one, or
+/// that moves data to or from the host. The CPU just stops recording.
 class Replayer {
  public:
-  /// Unless `wanted`, or on the host, every step simply runs.
+  /// Unless `wanted`, every step simply runs.
   Replayer(Device device, bool wanted);
 
   bool records() const { return pool_ != nullptr; }

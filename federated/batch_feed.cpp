@@ -105,13 +105,21 @@ bool BatchFeed::start(std::span<const Lane> lanes, const Pass& pass) {
   const bool same_crops = !pass.augment || upload(crop_at_, route.crop_at);
   const bool same_kind = std::exchange(augment_, pass.augment) == pass.augment;
   const bool same_batch = std::exchange(batch_size_, pass.batch_size) == pass.batch_size;
+  const decltype(read_) read{data_.inputs.bytes(), data_.labels.bytes()};
+  const bool same_data = std::exchange(read_, read) == read;
   if (data_.text != nullptr) measure_texts(route);
-  return same_order && same_samples && same_crops && same_kind && same_batch;
+  return same_order && same_samples && same_crops && same_kind && same_batch && same_data;
 }
 
 Index BatchFeed::clients_at(Index step) const {
   return std::ranges::partition_point(steps_from_, [step](Index steps) { return steps > step; }) -
          steps_from_.begin();
+}
+
+Index BatchFeed::rows_at(Index step) const {
+  kernels::Cursor first = starts_.front();
+  first.step = static_cast<int32_t>(step);
+  return first.rows(batch_size_);
 }
 
 Batch BatchFeed::next(Index clients, const Tensor& rates, Index step, bool trim,
@@ -141,9 +149,7 @@ Batch BatchFeed::next(Index clients, const Tensor& rates, Index step, bool trim,
                                 .crop_at = augment_ ? crop_at_.data<int32_t>() : nullptr,
                                 .crops = crops.data_or_null<int32_t>()});
 
-  kernels::Cursor lone = starts_.front();
-  lone.step = static_cast<int32_t>(step);
-  if (const Index rows = lone.rows(batch_size_); trim && clients == 1 && rows < batch_size_) {
+  if (const Index rows = rows_at(step); trim && clients == 1 && rows < batch_size_) {
     for (Tensor* list : {&samples, &batch.labels, &batch.positions, &crops}) {
       if (list->defined()) *list = list->narrow(0, 0, rows);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -62,6 +63,9 @@ class BatchFeed {
   /// How many lanes there are up to the last with a batch at this step; 0 at the end of the pass.
   Index clients_at(Index step) const;
 
+  /// How many rows the first lane has at this step.
+  Index rows_at(Index step) const;
+
   /// The longest text of any client at this step; 0 if the samples are not texts.
   Index longest_at(Index step) const { return longest_.empty() ? 0 : longest_[step]; }
 
@@ -79,8 +83,9 @@ class BatchFeed {
   Index batch_size_ = 0;
   bool augment_ = false;
   std::vector<kernels::Cursor> starts_;
-  std::vector<Index> steps_from_;  // The most of each lane and those after it.
-  std::vector<Index> longest_;     // By step.
+  std::vector<Index> steps_from_;           // The most of each lane and those after it.
+  std::vector<Index> longest_;              // By step.
+  std::array<const std::byte*, 2> read_{};  // The data's inputs and labels in the last pass.
   Tensor cursors_;
   Tensor order_;
   Tensor sample_at_;

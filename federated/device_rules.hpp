@@ -9,6 +9,10 @@ namespace fedengine::federated {
 /// On the CPU each thread trains its own clients; a GPU is fed by one.
 inline int worker_count(Device device, int threads) { return device.is_host() ? threads : 1; }
 
+/// A GPU's steps are padded to a few shapes, because each shape is costly to record and a spare row
+/// is nearly free. On the CPU it is the other way round.
+inline bool pads_steps(Device device) { return !device.is_host(); }
+
 /// Rows in a batch that is only scored, shared between `clients`: few enough to stay in a core's
 /// cache, or enough to fill a GPU.
 inline Index scoring_batch(Device device, Index clients = 1) {

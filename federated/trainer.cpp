@@ -4,11 +4,14 @@
 #include <fedengine/engine/map.hpp>
 #include <fedengine/engine/ops.hpp>
 #include <fedengine/engine/ops/rows.hpp>
+#include <fedengine/federated/device_rules.hpp>
 #include <fedengine/federated/trainer.hpp>
 #include <fedengine/kernels/arithmetic.hpp>
 
 namespace fedengine::federated {
 namespace {
+
+constexpr Index part_rows = 256;
 
 // The next of the sizes of which there are `per_doubling` between powers of two.
 Index coarsened(Index size, Index per_doubling) {
@@ -43,24 +46,43 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
   if (training.optimizer_state != nullptr) load_optimizer(*training.optimizer_state);
   const Pass pass{batch_size, training.epochs, shuffle, training.lr, training.augment};
   if (!feed_.start(lanes, pass)) replayer_.clear();
-  const Penalty& penalty =
-      replayer_.records() ? at_fixed_addresses(training.penalty) : training.penalty;
+  const bool replayed = replays(training, cohort, batch_size);
+  const bool padded = replayed && pads_steps(parameters_.device());
+  const Penalty& penalty = replayed ? at_fixed_addresses(training.penalty) : training.penalty;
 
   for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
     const Index active = feed_.clients_at(index);
-    const Index width = replayer_.records() ? std::min(recorded_width(active), cohort) : active;
+    const Index width = padded ? std::min(recorded_width(active), cohort) : active;
     const Index length = length_at(feed_, index);
-    replayer_.run(length << 32 | width, [&] {
-      step(feed_.next(width, optimizer_->rates(), index, !replayer_.records(), length), penalty);
-    });
+    const auto take_step = [&] {
+      step(feed_.next(width, optimizer_->rates(), index, !padded, length), penalty);
+    };
+    if (replayed) {
+      replayer_.run(padded ? length << 32 | width : feed_.rows_at(index), std::cref(take_step));
+    } else {
+      take_step();
+    }
   }
   if (training.optimizer_state != nullptr) save_optimizer(*training.optimizer_state);
   return loss_sums_.narrow(0, 0, cohort);
 }
 
+bool Trainer::replays(const LocalTraining& training, Index clients, Index batch_size) const {
+  // An optimiser that a program has added may count its steps on the host.
+  const bool built_in =
+      std::ranges::count(optim::optimizers(), recipe_.name, &optim::OptimizerEntry::name) > 0;
+  if (!replayer_.records() || !built_in) return false;
+  if (pads_steps(parameters_.device())) return true;
+  // Unpadded, each number of rows needs a recording. A step of many rows, or of text, has
+  // arithmetic enough to hide the tape, and a penalty would have its tensors copied.
+  constexpr Index few_rows = 64;
+  return clients == 1 && batch_size <= few_rows && feed_.longest_at(0) == 0 &&
+         training.penalty.loss == nullptr;
+}
+
 Index Trainer::length_at(const BatchFeed& feed, Index step) const {
   const Index longest = feed.longest_at(step);
-  if (longest == 0 || !replayer_.records()) return longest;
+  if (longest == 0 || !replayer_.records() || !pads_steps(parameters_.device())) return longest;
   return std::min(recorded_length(longest), max_length_);
 }
 
@@ -69,19 +91,62 @@ void Trainer::step(const Batch& batch, const Penalty& penalty) {
   nn::Step context{batch.rows, batch.keys, batch.inputs.size(0)};
   const Scoped in_step(nn::current_step(), &context);
 
-  const auto [features, losses, objective] = layer_
-                                                 ? model_->assess_layer(*layer_, batch.inputs)
-                                                 : model_->assess(batch.inputs, batch.labels, {});
-  Tensor loss = batch_mean(losses, batch.rows, loss_sums_.narrow(0, 0, batch.clients));
-  if (objective.defined()) loss = objective;
-  if (penalty.loss != nullptr) loss = loss + penalty.loss(batch, features, penalty.given);
-  // With every weight frozen, a step only renews the statistics.
-  if (!frozen_.empty() && !loss.requires_grad()) return;
-  // No client's loss depends on another's weights, so minimising their sum trains each alone.
-  optimizer_->minimize(loss);
+  if (!is_divisible(batch) || !step_in_parts(batch, penalty)) {
+    const Tensor loss = loss_of(assess(batch), batch, penalty);
+    // With every weight frozen, a step only renews the statistics.
+    if (!frozen_.empty() && !loss.requires_grad()) return;
+    // No client's loss depends on another's weights, so minimising their sum trains each alone.
+    optimizer_->minimize(loss);
+  }
   if (!correction_.defined()) return;
   map(kernels::AddProduct{}, weights(batch.clients), correction_.narrow(0, 0, batch.clients),
       optimizer_->rates().alias({batch.clients, 1}, {1, 1}));
+}
+
+nn::Assessment Trainer::assess(const Batch& batch) {
+  return layer_ ? model_->assess_layer(*layer_, batch.inputs)
+                : model_->assess(batch.inputs, batch.labels, {});
+}
+
+Tensor Trainer::loss_of(const nn::Assessment& made, const Batch& batch, const Penalty& penalty) {
+  Tensor loss = batch_mean(made.losses, batch.rows, loss_sums_.narrow(0, 0, batch.clients));
+  if (made.objective.defined()) loss = made.objective;
+  return penalty.loss != nullptr ? loss + penalty.loss(batch, made.features, penalty.given) : loss;
+}
+
+// Whether it is large, and its rows meet only in the mean of their losses.
+bool Trainer::is_divisible(const Batch& batch) const {
+  return batch.inputs.size(0) > 2 * part_rows && batch.clients == 1 &&
+         !pads_steps(parameters_.device()) && model_->is_static() && model_->classifies() &&
+         !layer_ && !layout().has_statistics();
+}
+
+// The same step, holding the activations of one part at a time. A whole client's can be gigabytes.
+// Returns false, with nothing done, if the model turns out to minimise something other than a mean.
+bool Trainer::step_in_parts(const Batch& batch, const Penalty& penalty) {
+  const Index all = batch.inputs.size(0);
+  nn::Step& context = *nn::current_step();
+  optimizer_->zero_grad();
+  for (Index first = 0; first < all; first += part_rows) {
+    const Index rows = std::min(part_rows, all - first);
+    const auto cut = [&](const Tensor& list) { return list.narrow(0, first, rows); };
+    const Batch part{
+        1,
+        cut(batch.inputs),
+        cut(batch.labels),
+        cut(batch.positions),
+        Tensor::from<std::int32_t>({static_cast<std::int32_t>(rows)}, {1}, parameters_.device()),
+        batch.keys};
+    const Scoped own_rows(context.rows, part.rows);
+    const Scoped own_size(context.batch_rows, rows);
+    const nn::Assessment made = assess(part);
+    if (made.objective.defined()) return false;
+    const Tensor loss =
+        loss_of(made, part, penalty) * (static_cast<float>(rows) / static_cast<float>(all));
+    if (loss.requires_grad()) loss.backward();
+  }
+  optimizer_->step();
+  return true;
 }
 
 void Trainer::prepare(const LocalTraining& training, Index clients) {

@@ -71,11 +71,16 @@ class Trainer {
 
  private:
   void prepare(const LocalTraining& training, Index clients);
+  bool replays(const LocalTraining& training, Index clients, Index batch_size) const;
   void save_optimizer(NamedTensors& state) const;
   void load_optimizer(const NamedTensors& state);
   const Penalty& at_fixed_addresses(const Penalty& penalty);
   Index length_at(const BatchFeed& feed, Index step) const;
   void step(const Batch& batch, const Penalty& penalty);
+  nn::Assessment assess(const Batch& batch);
+  Tensor loss_of(const nn::Assessment& made, const Batch& batch, const Penalty& penalty);
+  bool is_divisible(const Batch& batch) const;
+  bool step_in_parts(const Batch& batch, const Penalty& penalty);
 
   std::unique_ptr<nn::Network> model_;
   Parameters& parameters_;

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <unordered_map>
 #include <utility>
 
@@ -51,7 +52,7 @@ class Backend {
   virtual void download(void* host, const void* device, std::size_t bytes) = 0;
 
   /// Records the kernels that `work` launches, without running them. The same work must have run
-  /// once before, and may not allocate, upload or download. Host devices do not record.
+  /// once before, and may not allocate, upload or download. A host gives null if it does.
   virtual std::unique_ptr<Recording> record(const std::function<void()>& /*work*/) {
     throw std::logic_error(description() + " cannot record kernels");
   }
@@ -63,7 +64,12 @@ class Backend {
     if (found == kernels_.end()) {
       throw std::logic_error(description() + " has no kernel " + std::string(Arguments::name));
     }
-    found->second(&arguments);
+    static_assert(std::is_trivially_copyable_v<Arguments>);
+    if constexpr (requires { Arguments::is_query; }) {
+      found->second(&arguments);
+    } else {
+      launch(found->second, &arguments, sizeof arguments);
+    }
   }
 
   /// Makes `kernel(arguments)` this device's implementation of `Arguments`.
@@ -77,6 +83,13 @@ class Backend {
     }
   }
 
+ protected:
+  using Erased = std::function<void(const void*)>;
+  /// Where a host can note a kernel down instead of calling it.
+  virtual void launch(const Erased& kernel, const void* arguments, std::size_t /*bytes*/) const {
+    kernel(arguments);
+  }
+
  private:
   // Keyed by name (FNV-1a) because a type's identity does not carry into a loaded module.
   static constexpr std::uint64_t hash(std::string_view name) {
@@ -87,7 +100,7 @@ class Backend {
     return value;
   }
 
-  std::unordered_map<std::uint64_t, std::function<void(const void*)>> kernels_;
+  std::unordered_map<std::uint64_t, Erased> kernels_;
 };
 
 }  // namespace fedengine::kernels

@@ -26,8 +26,11 @@ class HostBackend : public Backend {
   void release(void* block) noexcept override;
   void upload(void* device, const void* host, std::size_t bytes) override;
   void download(void* host, const void* device, std::size_t bytes) override;
+  std::unique_ptr<Recording> record(const std::function<void()>& work) override;
 
  private:
+  void launch(const Erased& kernel, const void* arguments, std::size_t bytes) const override;
+
   std::string description_;
 };
 

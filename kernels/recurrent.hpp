@@ -32,6 +32,7 @@ struct RecurrentWeights {
 /// Asks how many floats this device keeps between the two passes. It launches nothing.
 struct RecurrentMemory {
   static constexpr std::string_view name = "recurrent_memory";
+  static constexpr bool is_query = true;  ///< So it is never recorded.
   RecurrentShape shape;
   Index* floats;  ///< On the host. The answer is positive.
 };

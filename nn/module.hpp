@@ -31,8 +31,8 @@ class Module {
   Tensor operator()(const Tensor& x) { return forward(x); }
 
   /// A promise that forward() launches the same kernels whatever the data, and accepts parameters
-  /// with a client axis. A GPU trains such models many at a time from recorded steps, and others
-  /// one at a time.
+  /// with a client axis. Such a model's steps are recorded and replayed, so it must touch tensors
+  /// only through ops. A GPU also trains them many at a time, and others one at a time.
   virtual bool is_static() const { return false; }
 
   /// Its own and its parts', named as PyTorch would: "conv1.weight".

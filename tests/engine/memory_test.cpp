@@ -1,8 +1,10 @@
 #include <thread>
 
+#include <fedengine/engine/map.hpp>
 #include <fedengine/engine/ops.hpp>
 #include <fedengine/engine/parameters.hpp>
 #include <fedengine/engine/replay.hpp>
+#include <fedengine/kernels/arithmetic.hpp>
 #include <fedengine/tests/support/catch.hpp>
 #include <fedengine/tests/support/spy_backend.hpp>
 #include <fedengine/tests/support/tensors.hpp>
@@ -82,7 +84,7 @@ TEST_CASE("a replayer records each key once, and replays read the tensors as the
   const bool wanted = GENERATE(false, true);
   const Device device = SpyBackend::make(host).device;
   Replayer replayer(device, wanted);
-  CHECK(replayer.records() == (wanted && !host));
+  CHECK(replayer.records() == wanted);
 
   const Tensor total = Tensor::zeros({2}, device);
   const Tensor x = Tensor::empty({2}, device);
@@ -109,6 +111,20 @@ TEST_CASE("a replayer records each key once, and replays read the tensors as the
   add(2, 1);
   CHECK(calls == (replayer.records() ? 2 : 1));
   CHECK(total.to_vector() == Floats{58, 38});
+}
+
+TEST_CASE("the CPU records kernels without running them, but not a transfer") {
+  const Tensor x = Tensor::zeros({3});
+  kernels::Backend& cpu = Device::cpu().backend();
+  const auto recording = cpu.record([&] { map(kernels::Affine{2, 1}, x, x); });
+  CHECK(x.to_vector() == Floats{0, 0, 0});
+  for (int i = 0; i < 3; ++i) recording->replay();
+  CHECK(x.to_vector() == Floats{7, 7, 7});
+
+  CHECK(cpu.record([&] { x.to_vector(); }) == nullptr);
+  CHECK_THROWS_WITH(cpu.record([] { throw std::runtime_error("mine"); }), "mine");
+  x.fill(1);
+  CHECK(x.to_vector() == Floats{1, 1, 1});
 }
 
 TEST_CASE("a replayer refuses a step that keeps a tensor, and survives one that throws") {
