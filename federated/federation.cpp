@@ -130,8 +130,8 @@ void Federation::for_each(Index jobs, const nn::Widths& widths,
   threads_.for_each(jobs, static_cast<int>(trainers_.size()), [&](Index index, int worker) {
     std::unique_ptr<Trainer>& trainer = trainers_[worker];
     if (trainer == nullptr) {
-      trainer =
-          std::make_unique<Trainer>(build(task_.architecture, widths), data_on_device_, capacity);
+      trainer = std::make_unique<Trainer>(build(task_.architecture, widths), data_on_device_,
+                                          capacity, settings_.before_batch);
     }
     job(index, *trainer);
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -77,6 +78,10 @@ struct Settings {
   /// Megabytes of clients' state that stay in memory, the rest going to disk. By default, what
   /// suits the device.
   std::optional<double> state_memory;
+
+  /// If set, it is called on the workers' threads before each batch that they train on or score. It
+  /// may throw, to abandon the experiment without waiting for a client to finish.
+  std::function<void()> before_batch;
 
   bool is_private() const { return dp_clip > 0; }
   /// The learning rate in a round, counted from 1.

@@ -28,9 +28,11 @@ Index recorded_length(Index longest) { return coarsened(std::max<Index>(longest,
 
 }  // namespace
 
-Trainer::Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& data, Index capacity)
+Trainer::Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& data, Index capacity,
+                 std::function<void()> before_batch)
     : model_(std::move(model)),
       parameters_(model_->parameters()),
+      before_batch_(before_batch ? std::move(before_batch) : [] {}),
       feed_(data, capacity),
       features_feed_(data, capacity),
       loss_sums_(Tensor::empty({capacity}, data.inputs.device())),
@@ -51,6 +53,7 @@ Tensor Trainer::train(std::span<const Lane> lanes, Index batch_size, bool shuffl
   const Penalty& penalty = replayed ? at_fixed_addresses(training.penalty) : training.penalty;
 
   for (Index index = 0; feed_.clients_at(index) > 0; ++index) {
+    before_batch_();
     const Index active = feed_.clients_at(index);
     const Index width = padded ? std::min(recorded_width(active), cohort) : active;
     const Index length = length_at(feed_, index);
@@ -128,6 +131,7 @@ bool Trainer::step_in_parts(const Batch& batch, const Penalty& penalty) {
   nn::Step& context = *nn::current_step();
   optimizer_->zero_grad();
   for (Index first = 0; first < all; first += part_rows) {
+    before_batch_();
     const Index rows = std::min(part_rows, all - first);
     const auto cut = [&](const Tensor& list) { return list.narrow(0, first, rows); };
     const Batch part{
@@ -225,6 +229,7 @@ Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size,
   const Tensor unused_rates = Tensor::empty_like(loss_sums_);
   Tensor table;
   for (Index index = 0; features_feed_.clients_at(index) > 0; ++index) {
+    before_batch_();
     const Batch batch = features_feed_.next(features_feed_.clients_at(index), unused_rates, index,
                                             /*trim=*/true, length_at(features_feed_, index));
     parameters_.set_clients(batch.clients);
@@ -238,6 +243,7 @@ Tensor Trainer::features(std::span<const Lane> lanes, Index batch_size,
 }
 
 Tensor Trainer::score(const Tensor& inputs, const Tensor& labels, const Tensor& correct) {
+  before_batch_();
   const NoGrad no_grad;
   model_->eval();
   parameters_.set_clients(1);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -50,7 +51,9 @@ struct LocalTraining {
 /// A worker's copy of the model, with room for a cohort, and the one training loop.
 class Trainer {
  public:
-  Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& data, Index capacity);
+  /// `data` may be assigned to between calls. See Settings for `before_batch`.
+  Trainer(std::unique_ptr<nn::Network> model, const datasets::Dataset& data, Index capacity,
+          std::function<void()> before_batch = {});
 
   const Layout& layout() const { return parameters_.layout(); }
   /// The first `clients` rows of the model's buffer.
@@ -84,6 +87,7 @@ class Trainer {
 
   std::unique_ptr<nn::Network> model_;
   Parameters& parameters_;
+  std::function<void()> before_batch_;
   BatchFeed feed_;
   BatchFeed features_feed_;  // Apart, so that its other batch size leaves the recordings valid.
   Tensor loss_sums_;

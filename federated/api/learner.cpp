@@ -126,26 +126,11 @@ struct Learner::State {
     spec.options.vocabulary = like.text != nullptr ? std::ssize(like.text->vocabulary) : 0;
     spec.options.next_token = like.text != nullptr && like.text->next_token;
     data.inputs = Tensor::zeros({1, 1}, device);
-    make_trainer();
+    auto made = build(architecture, architecture.widths, Random(spec.seed).fork("weights"));
+    network = made.get();
+    trainer = std::make_unique<Trainer>(std::move(made), data, 1, machine.before_batch);
     layout = trainer->layout();
     before = Tensor::empty_like(weights());
-  }
-
-  void make_trainer() {
-    auto made = build(architecture, architecture.widths, Random(spec.seed).fork("weights"));
-    nn::Network* const address = made.get();
-    trainer = std::make_unique<Trainer>(std::move(made), data, 1);
-    network = address;
-  }
-
-  // The trainer reads `data`, but its recorded steps keep the addresses that they were made with.
-  void train_on(const Dataset& samples) {
-    const bool stale = !device.is_host() && samples.inputs.bytes() != data.inputs.bytes();
-    data = samples;
-    if (!stale) return;
-    const Tensor kept = weights();
-    make_trainer();
-    weights().copy_from(kept);
   }
 
   void check(const Samples& samples, bool needs_labels) const {
@@ -283,7 +268,7 @@ Trained Learner::train(const Samples& samples, const Training& training) {
 
   double losses = 0;
   state.threads.run([&] {
-    state.train_on(samples.data_);
+    state.data = samples.data_;
     state.before.copy_from(state.weights());
     try {
       const Scoped recording(grad_enabled(), true);

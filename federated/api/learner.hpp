@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -30,10 +31,12 @@ struct LearnerSpec {
   nn::ModelOptions options;  ///< With a `vocabulary`, the samples are texts.
 };
 
-/// Where a Learner works. Neither changes the algorithm.
+/// Where a Learner works. None of it changes the algorithm.
 struct Machine {
   Device device;
   int threads = 0;  ///< 0 for every core.
+  /// If set, train() and evaluate() call it before each batch. It may throw to abandon them.
+  std::function<void()> before_batch;
 };
 
 /// One call's training. The names and the defaults are those of Settings.

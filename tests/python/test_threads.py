@@ -39,6 +39,15 @@ def test_ctrl_c_ends_a_run_in_the_middle_of_a_client(options):
         assert '"interrupted"' in Path("folder/run.json").read_text()
 
 
+def test_ctrl_c_ends_a_models_training_and_leaves_its_weights(blobs):
+    model = fedengine.Model("mlp:8", 12, 3)
+    before = model.state_dict()
+    with interrupted() as soon:
+        soon()
+        model.train(*blobs, epochs=100_000, batch_size=1)
+    assert_same(model.state_dict(), before)
+
+
 def test_ctrl_c_ends_a_whole_comparison():
     with interrupted() as soon:
         fedengine.compare(seed=[0, 1], on_round=soon, out="folder", **ENDLESS)

@@ -37,8 +37,8 @@ class Host {
 
   /// A line that would have gone to standard error.
   virtual void notice(std::string_view line) = 0;
-  /// Called, on any thread, wherever a status line would be drawn, and on the CPU before each
-  /// batch. It may throw Interrupted.
+  /// Called, on any thread, wherever a status line would be drawn, and before each batch. It
+  /// may throw Interrupted.
   virtual void poll() = 0;
 
   /// Its own data, if it has any, in place of the config's.

@@ -9,7 +9,6 @@
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/federated/central.hpp>
-#include <fedengine/federated/watched.hpp>
 #include <fedengine/nn/models.hpp>
 #include <fedengine/nn/regression.hpp>
 #include <fedengine/optim/nbn.hpp>
@@ -220,8 +219,7 @@ std::unique_ptr<federated::Experiment> Setup::experiment(const Config& config,
   }
 
   Host* const host = current_host();
-  if (host != nullptr && device.is_host() && settings.optimizer.name != optim::nbn_name)
-    architecture = federated::watched(std::move(architecture), [host] { host->poll(); });
+  if (host != nullptr) settings.before_batch = [host] { host->poll(); };
 
   auto made =
       config.central

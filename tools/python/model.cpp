@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include <fedengine/engine/error.hpp>
 #include <fedengine/federated/api/learner.hpp>
@@ -45,7 +46,9 @@ class Model {
     const nb::gil_scoped_release released;
     device_ = choose_device(config.device, config.cuda).device;
     const auto turn = take_turn();
-    learner_.emplace(make({.device = device_, .threads = config.settings.threads}));
+    learner_.emplace(make({.device = device_,
+                           .threads = config.settings.threads,
+                           .before_batch = [this] { answer_signals(); }}));
   }
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
@@ -66,11 +69,21 @@ class Model {
   Device device() const { return device_; }
 
  private:
+  // Seldom, since taking the GIL can mean a wait.
+  void answer_signals() {
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_answer_) return;
+    next_answer_ = now + std::chrono::milliseconds(100);
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  }
+
   std::unique_lock<std::mutex> take_turn() {
     return std::unique_lock(device_.is_host() ? mutex_ : gpu_mutex());
   }
 
   Device device_;
+  std::chrono::steady_clock::time_point next_answer_;
   std::mutex mutex_;
   std::optional<Learner> learner_;
 };
