@@ -12,22 +12,22 @@
 namespace fedengine::federated {
 
 std::vector<double> Scores::across_clients() const {
-  const std::vector<double>& all = (personal ? *personal : global).by_client;
-  std::vector<double> accuracies;
-  for (std::size_t client = 0; client < all.size(); ++client) {
-    if (test_sizes[client] > 0) accuracies.push_back(all[client]);
-  }
+  std::vector<double> accuracies = (personal ? *personal : global).by_client;
   std::ranges::sort(accuracies);
   return accuracies;
 }
 
-Scorer::Scorer(Federation& federation)
-    : federation_(federation),
-      test_sizes_(federation.task().partition.clients()),
-      pooled_(make_route(false)) {
+Scorer::Scorer(Federation& federation) : federation_(federation) {
+  std::vector<std::int32_t> sizes(federation.task().partition.clients());
   for (const std::int32_t owner : federation.test_owners()) {
-    if (owner >= 0) ++test_sizes_[owner];
+    if (owner >= 0) ++sizes[owner];
   }
+  for (std::int32_t client = 0; client < std::ssize(sizes); ++client) {
+    if (sizes[client] == 0) continue;
+    tested_.push_back(client);
+    test_sizes_.push_back(sizes[client]);
+  }
+  pooled_ = make_route(false);
 }
 
 Scorer::Route Scorer::make_route(bool by_client) const {
@@ -55,6 +55,8 @@ Scorer::Route Scorer::make_route(bool by_client) const {
     }
     route.order.push_back(test[i]);
     route.owners.push_back(owners[i]);
+    route.places.push_back(
+        static_cast<std::int32_t>(std::ranges::lower_bound(tested_, owners[i]) - tested_.begin()));
     labels.push_back(label_of[test[i]]);
   }
   route.starts.push_back(std::ssize(labels));
@@ -65,7 +67,8 @@ Scorer::Route Scorer::make_route(bool by_client) const {
 }
 
 Scores Scorer::score(const Model& model) {
-  Scores scores{.global = score(model, pooled_, false), .test_sizes = test_sizes_};
+  Scores scores{
+      .global = score(model, pooled_, false), .tested = tested_, .test_sizes = test_sizes_};
   if (federation_.personal() != nullptr && !by_client_) by_client_ = make_route(true);
   if (by_client_ && !by_client_->order.empty()) scores.personal = score(model, *by_client_, true);
   return scores;
@@ -131,11 +134,9 @@ Score Scorer::score(const Model& model, const Route& route, bool personal) const
               std::accumulate(correct, values.end(), 0.0) / static_cast<double>(count),
               std::vector<double>(test_sizes_.size())};
   for (Index i = 0; i < count; ++i) {
-    if (route.owners[i] >= 0) score.by_client[route.owners[i]] += correct[i];
+    if (route.owners[i] >= 0) score.by_client[route.places[i]] += correct[i];
   }
-  for (std::size_t client = 0; client < test_sizes_.size(); ++client) {
-    score.by_client[client] /= static_cast<double>(std::max<Index>(test_sizes_[client], 1));
-  }
+  for (std::size_t i = 0; i < tested_.size(); ++i) score.by_client[i] /= test_sizes_[i];
   return score;
 }
 

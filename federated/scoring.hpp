@@ -9,16 +9,17 @@
 namespace fedengine::federated {
 
 struct Score {
-  double loss = 0;      ///< The mean of the model's own.
-  double accuracy = 0;  ///< From 0 to 1.
-  std::vector<double>
-      by_client;  ///< The accuracy on each client's test samples, or 0 if it has none.
+  double loss = 0;                ///< The mean of the model's own.
+  double accuracy = 0;            ///< From 0 to 1.
+  std::vector<double> by_client;  ///< The accuracy of each of Scores::tested.
 };
 
 struct Scores {
   Score global;                   ///< The global model's, on all the test samples.
   std::optional<Score> personal;  ///< Each client's own model's, on its own test samples.
-  std::vector<Index> test_sizes;  ///< By client.
+  /// The clients that have test samples, in order, and how many each has. The others are not
+  /// listed, so that scoring does not follow the population.
+  std::vector<std::int32_t> tested, test_sizes;
 
   /// The accuracies of the clients that have test samples, each under the model that it would use,
   /// in ascending order.
@@ -44,7 +45,8 @@ class Scorer {
   /// Test samples, in the order and in the batches in which they are scored.
   struct Route {
     std::vector<std::int32_t> order, owners;
-    std::vector<Index> starts;  ///< Of each batch, and then the end.
+    std::vector<std::int32_t> places;  ///< Of the owners, in tested_.
+    std::vector<Index> starts;         ///< Of each batch, and then the end.
     Tensor samples, labels;
   };
   Route make_route(bool by_client) const;
@@ -56,7 +58,7 @@ class Scorer {
   Score score(const Model& model, const Route& route, bool personal) const;
 
   Federation& federation_;
-  std::vector<Index> test_sizes_;
+  std::vector<std::int32_t> tested_, test_sizes_;
   Route pooled_;
   std::optional<Route> by_client_;
 };

@@ -280,7 +280,8 @@ class LayerPass {
     }
     const Task& task = round_.task();
     const Index classes = task.data.classes;
-    const auto labels = task.data.labels.to_vector<std::int32_t>();
+    const Tensor all_labels = task.data.labels.contiguous();
+    const std::int32_t* labels = all_labels.data<std::int32_t>();
     std::vector<std::vector<double>> counts;
     std::vector<double> totals(classes);
     for (const auto& [id, client] : clients_) {

@@ -45,14 +45,17 @@ std::string clients_csv(federated::Experiment& experiment) {
   const federated::Scores& scores = experiment.scores();
   std::string text = fmt::format("client,train_samples,test_samples,faulty,global_accuracy{}\n",
                                  scores.personal ? ",personal_accuracy" : "");
+  std::size_t next = 0;  // Among those that are tested.
   for (Index client = 0; client < partition.clients(); ++client) {
-    const Index tested = scores.test_sizes[client];
+    const std::size_t place = next;
+    const bool listed = next < scores.tested.size() && scores.tested[next] == client;
+    const Index tested = listed ? scores.test_sizes[next++] : 0;
     text +=
         fmt::format("{},{},{},{:d},", report::csv_cell(partition.name_of(client)),
                     partition.size_of(client), tested, experiment.federation().is_faulty(client));
-    if (tested > 0) text += fmt::to_string(scores.global.by_client[client]);
+    if (tested > 0) text += fmt::to_string(scores.global.by_client[place]);
     if (scores.personal)
-      text += tested > 0 ? fmt::format(",{}", scores.personal->by_client[client]) : ",";
+      text += tested > 0 ? fmt::format(",{}", scores.personal->by_client[place]) : ",";
     text += '\n';
   }
   return text;
