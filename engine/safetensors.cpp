@@ -17,6 +17,7 @@
 #include <fedengine/engine/files.hpp>
 #include <fedengine/engine/json_depth.hpp>
 #include <fedengine/engine/safetensors.hpp>
+#include <fedengine/engine/safetensors_writer.hpp>
 
 namespace fedengine {
 namespace {
@@ -49,6 +50,8 @@ struct StoredType {
   std::uint64_t width;
   DType dtype;
   float (*convert)(std::uint64_t bits) = nullptr;  // Null if the bytes are the tensor's own.
+
+  bool holds(DType wanted) const { return convert == nullptr && dtype == wanted; }
 };
 
 // Tensors are written in this order, widest first, which keeps every one aligned.
@@ -179,31 +182,53 @@ std::string to_text(const Json& value) {
 
 }  // namespace
 
-void save_safetensors(const std::filesystem::path& path, const TensorFile& file) {
-  if (file.tensors.contains(metadata_key)) {
-    throw InputError(fmt::format("save_safetensors: no tensor may be named {}", metadata_key));
-  }
+SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, const Contents& contents,
+                                     const std::map<std::string, std::string>& metadata)
+    : file_(path) {
   std::vector<std::string> members;
-  if (!file.metadata.empty()) {
-    members.push_back(fmt::format(R"("{}":{})", metadata_key, to_text(file.metadata)));
-  }
-  std::string data;
-  for (const StoredType& type : stored_types) {
-    for (const auto& [name, tensor] : file.tensors) {
-      if (type.convert != nullptr || tensor.dtype() != type.dtype) continue;
-      const std::size_t begin = data.size();
-      data.resize(begin + tensor.numel() * type.width);
-      tensor.download(std::as_writable_bytes(std::span(data).subspan(begin)));
-      members.push_back(fmt::format(
-          R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", to_text(name), type.name,
-          fmt::join(tensor.shape().begin(), tensor.shape().end(), ","), begin, data.size()));
+  if (!metadata.empty())
+    members.push_back(fmt::format(R"("{}":{})", metadata_key, to_text(metadata)));
+  for (const auto& [name, tensor] : contents) {
+    if (name == metadata_key) {
+      throw InputError(fmt::format("save_safetensors: no tensor may be named {}", metadata_key));
     }
+    const StoredType& type = *std::ranges::find_if(
+        stored_types,
+        [dtype = tensor.dtype()](const StoredType& each) { return each.holds(dtype); });
+    const std::size_t begin = std::exchange(bytes_left_, bytes_left_ + tensor.numel() * type.width);
+    members.push_back(fmt::format(
+        R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", to_text(name), type.name,
+        fmt::join(tensor.shape().begin(), tensor.shape().end(), ","), begin, bytes_left_));
   }
   std::string header = fmt::format("{{{}}}", fmt::join(members, ","));
   header.resize(kernels::round_up(std::ssize(header), 8), ' ');
-  const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{header.size()});
-  data.insert(0, header.insert(0, length.data(), length.size()));
-  write_file_atomically(path, data);
+  const std::uint64_t length = header.size();
+  file_.write(std::as_bytes(std::span(&length, 1)));
+  file_.write(std::as_bytes(std::span(header)));
+}
+
+void SafetensorsWriter::write(const Tensor& tensor) {
+  std::vector<std::byte> bytes(tensor.numel() * size_of(tensor.dtype()));
+  tensor.download(bytes);
+  file_.write(bytes);
+  bytes_left_ -= bytes.size();
+}
+
+void SafetensorsWriter::commit() {
+  if (bytes_left_ != 0) throw std::logic_error("the tensors were not those of the file's header");
+  file_.commit();
+}
+
+void save_safetensors(const std::filesystem::path& path, const TensorFile& file) {
+  SafetensorsWriter::Contents contents;
+  for (const StoredType& type : stored_types) {
+    for (const auto& named : file.tensors) {
+      if (type.holds(named.second.dtype())) contents.emplace_back(named);
+    }
+  }
+  SafetensorsWriter writer(path, contents, file.metadata);
+  for (const auto& [name, tensor] : contents) writer.write(tensor);
+  writer.commit();
 }
 
 TensorFile load_safetensors(const std::filesystem::path& path) {
