@@ -56,3 +56,10 @@ function(fedengine_library name)
   set_target_properties(fedengine_${name} PROPERTIES EXPORT_NAME ${name})
   fedengine_configure(fedengine_${name})
 endfunction()
+
+# Gives an installed binary one run path, of these folders, in the build tree too. To make room for
+# another, CMake would add an empty entry, and libraries would be loaded from the current folder.
+function(fedengine_run_path target)
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${ARGN})
+  set_target_properties(${target} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+endfunction()

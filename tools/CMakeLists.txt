@@ -20,9 +20,7 @@ target_compile_options(fedengine_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 add_executable(fedengine main.cpp)
 fedengine_configure(fedengine)
 target_link_libraries(fedengine PRIVATE fedengine::cli)
-# A copy of the program loads the CUDA module from beside itself.
-set_target_properties(fedengine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                                           BUILD_RPATH "$ORIGIN")
+set_target_properties(fedengine PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 add_subdirectory(mpi)
 

@@ -17,8 +17,7 @@ endif()
 add_library(fedengine_mpi MODULE job.cpp)
 fedengine_configure(fedengine_mpi)
 target_link_libraries(fedengine_mpi PRIVATE MPI::MPI_CXX)
-set_target_properties(fedengine_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                                               INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(fedengine_mpi PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(fedengine fedengine_mpi)
 
 if(FEDENGINE_TESTS AND MPIEXEC_EXECUTABLE AND TARGET tools_tests)
