@@ -85,7 +85,7 @@ TEST_CASE("Bounded products hold the true ones, and lead to the same assignment"
 }
 
 TEST_CASE("Long units are matched as by all their products, on any number of threads") {
-  Random random(GENERATE(range(1, 4)));
+  Random random(GENERATE(1, 2, 3));
   constexpr Index rows = 230;
   constexpr Index size = 900;
   const std::vector<Tensor> clients = drifted_clients(3, rows, size, random);
