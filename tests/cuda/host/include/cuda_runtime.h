@@ -26,8 +26,8 @@ inline dim3 blockDim;
 
 namespace fedengine::cuda_host {
 
-cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const void* kernel, std::size_t argument_bytes,
-                          std::function<void()> thread);
+cudaError_t launch_kernel(const cudaLaunchConfig_t& config, const void* kernel,
+                          std::size_t argument_bytes, std::function<void()> thread);
 cudaError_t load_kernel(cudaFuncAttributes& attributes);
 void reject_host_pointers(const void* argument, std::size_t bytes);
 float shuffle(unsigned mask, float value, unsigned from);
@@ -71,7 +71,8 @@ template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                const Arguments&... arguments) {
   (fedengine::cuda_host::check_argument<Parameters>(arguments), ...);
-  return fedengine::cuda_host::launch_kernel(*config, reinterpret_cast<const void*>(kernel), (sizeof(Parameters) + ... + 0),
+  return fedengine::cuda_host::launch_kernel(*config, reinterpret_cast<const void*>(kernel),
+                                             (sizeof(Parameters) + ... + 0),
                                              [=] { kernel(arguments...); });
 }
 
@@ -82,6 +83,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kern
 
 template <class Kernel>
 cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int value) {
-  return fedengine::cuda_host::allow_shared_memory(reinterpret_cast<const void*>(kernel), attribute, value);
+  return fedengine::cuda_host::allow_shared_memory(reinterpret_cast<const void*>(kernel), attribute,
+                                                   value);
 }
 // NOLINTEND(readability-identifier-naming)
