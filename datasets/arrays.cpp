@@ -59,20 +59,9 @@ Index test_size_of(const Arrays& arrays, const Shape& sample) {
   return arrays.test_inputs.shape[0];
 }
 
-Scaling scaling_of_bytes(Dataset data, Normalize normalize) {
-  if (normalize == Normalize::none) return {};
-  if (normalize == Normalize::unit) return {1.0F / 255, 0};
-  if (normalize != Normalize::standard) return symmetric_bytes;
-  const std::span bytes(data.inputs.data<std::uint8_t>(), data.train_size * data.inputs.size(1));
-  const Tensor floats = Tensor::empty({data.train_size, data.inputs.size(1)});
-  std::ranges::copy(bytes, floats.data());
-  data.inputs = floats;
-  return scaling_of_floats(data, normalize);
-}
-
 Dataset normalized(Dataset data, Normalize normalize) {
   const bool bytes = data.inputs.dtype() == DType::uint8;
-  data.scaling = bytes ? scaling_of_bytes(data, normalize) : scaling_of_floats(data, normalize);
+  data.scaling = scaling_for(data, normalize);
   const bool scaled = data.scaling.scale != 1 || data.scaling.shift != 0;
   data.fitted = normalize == Normalize::standard || (!bytes && scaled);
   return data;

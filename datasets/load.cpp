@@ -116,38 +116,6 @@ Dataset read(const std::string& name_or_path, const LoadOptions& options) {
   return named[find_name("data set", name_or_path, dataset_names())].load(options);
 }
 
-Scaling standard_scaling(const Dataset& data) {
-  const std::span bytes(data.inputs.data<std::uint8_t>(), data.train_size * data.inputs.size(1));
-  std::uint64_t sum = 0;
-  std::uint64_t squares = 0;
-  for (const std::uint64_t byte : bytes) {
-    sum += byte;
-    squares += byte * byte;
-  }
-  const auto count = static_cast<double>(bytes.size());
-  const double mean = static_cast<double>(sum) / count;
-  const double variance = static_cast<double>(squares) / count - mean * mean;
-  const double scale = variance > 0 ? 1 / std::sqrt(variance) : 1;
-  return {static_cast<float>(scale), static_cast<float>(-mean * scale)};
-}
-
-Scaling scaling_for(const Dataset& data, Normalize normalize) {
-  if (data.text != nullptr) return {};
-  if (data.inputs.dtype() == DType::float32) return scaling_of_floats(data, normalize);
-  switch (normalize) {
-    case Normalize::unit:
-      return {1.0F / 255, 0};
-    case Normalize::symmetric:
-    case Normalize::automatic:
-      return {2.0F / 255, -1};
-    case Normalize::standard:
-      return standard_scaling(data);
-    case Normalize::none:
-      break;
-  }
-  return {};
-}
-
 void check_counts(const char* maker, Index classes, Index train, Index test) {
   if (classes < 1 || train < 1 || test < 0 ||
       train > std::numeric_limits<std::int32_t>::max() - test) {

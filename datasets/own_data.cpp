@@ -93,28 +93,6 @@ Dataset with_labels(const fs::path& path, Dataset data, std::span<const std::str
   return data.train_size < data.size() ? data : with_test_share(std::move(data));
 }
 
-Scaling scaling_of_floats(const Dataset& data, Normalize normalize) {
-  if (normalize == Normalize::none) return {};
-  const std::span values(data.inputs.data(), data.train_size * data.inputs.size(1));
-  const auto [low, high] = std::ranges::minmax(values);
-  if (normalize == Normalize::automatic && low >= -1 && high <= 1) return {};
-
-  // `origin` becomes 0, and `origin + span` becomes 1.
-  double origin = low;
-  double span = static_cast<double>(high) - low;
-  if (normalize == Normalize::symmetric) {
-    origin += span /= 2;
-  } else if (normalize != Normalize::unit) {
-    const auto count = static_cast<double>(values.size());
-    origin = std::accumulate(values.begin(), values.end(), 0.0) / count;
-    double squares = 0;
-    for (const double value : values) squares += (value - origin) * (value - origin);
-    span = std::sqrt(squares / count);
-  }
-  if (low == high || span < std::numeric_limits<float>::min()) span = 1;
-  return {static_cast<float>(1 / span), static_cast<float>(-origin / span)};
-}
-
 void check_same_storage(const fs::path& path, const Dataset& data, const Dataset& like) {
   const bool wants_bytes = !like.inputs.defined() || like.inputs.dtype() == DType::uint8;
   if (wants_bytes == (data.inputs.dtype() == DType::uint8)) return;

@@ -27,8 +27,8 @@ std::string label_text(double number);
 Dataset with_labels(const std::filesystem::path& path, Dataset data,
                     std::span<const std::string> labels);
 
-/// One scale and shift for float32 inputs, from the training samples.
-Scaling scaling_of_floats(const Dataset& data, Normalize normalize);
+/// One scale and shift for all the inputs, from the training samples.
+Scaling scaling_for(const Dataset& data, Normalize normalize);
 
 /// Throws InputError unless both or neither are bytes, since other numbers have a scale of their
 /// own. `like` is of bytes unless it has float32 inputs.

@@ -12,6 +12,13 @@ namespace fedengine::federated {
 
 using std::int32_t;
 
+Index to_even_out(Index samples, Index batch_size) {
+  constexpr Index enough = 4;
+  const Index last = samples % batch_size;
+  const bool helps = last > 0 && 2 * last < batch_size && batch_size + last >= 2 * enough;
+  return samples > batch_size && helps ? (batch_size - last) / 2 : 0;
+}
+
 void check_visits(Index visits) {
   if (visits <= std::numeric_limits<int32_t>::max()) return;
   throw InputError(fmt::format(

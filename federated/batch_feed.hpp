@@ -30,6 +30,12 @@ struct Lane {
   Index moved = 0;   ///< As in kernels::Cursor.
 };
 
+/// A Lane's `moved` for a model with BatchNorm. Over two or three samples that divides by a
+/// deviation that is often near zero, and one such step can multiply a ResNet's weights by a
+/// thousand. So a last batch that is under half full shares evenly with the one before it, if both
+/// then have enough.
+Index to_even_out(Index samples, Index batch_size);
+
 struct Pass {
   Index batch_size;
   Index epochs = 1;

@@ -6,19 +6,6 @@
 #include <fedengine/kernels/arithmetic.hpp>
 
 namespace fedengine::federated {
-namespace {
-
-// BatchNorm over two or three samples divides by a deviation that is often near zero, and one such
-// step can multiply a ResNet's weights by a thousand. So a last batch that is under half full
-// shares evenly with the one before it, if both then have enough. Returns how many samples move.
-Index to_even_out(Index samples, Index batch_size) {
-  constexpr Index enough = 4;
-  const Index last = samples % batch_size;
-  const bool helps = last > 0 && 2 * last < batch_size && batch_size + last >= 2 * enough;
-  return samples > batch_size && helps ? (batch_size - last) / 2 : 0;
-}
-
-}  // namespace
 
 Cohort::Cohort(Round& round, Trainer& trainer, Index first, Index size)
     : round_(round),

@@ -13,7 +13,8 @@ inline constexpr std::size_t max_layer_file_bytes = 1 << 20;
 /// Whether a model's name is that of a TOML file of layers.
 bool is_layer_file(const std::string& model);
 
-/// Throws InputError if TOML might nest too deep to be parsed.
+/// Throws InputError if parsing this TOML could overflow the stack. The parser limits how deep
+/// values nest, but not keys such as a.b.c.
 void check_toml_depth(const std::filesystem::path& source, std::string_view text);
 
 /// The layers that TOML lists. `source` names it in messages.

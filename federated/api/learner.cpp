@@ -83,20 +83,12 @@ float checked_rate(const Training& training) {
   return static_cast<float>(settings.rate());
 }
 
-// As Cohort has it for BatchNorm's sake: a last batch under half full shares with the one before.
-Index to_even_out(Index samples, Index batch_size) {
-  constexpr Index enough = 4;
-  const Index last = samples % batch_size;
-  const bool helps = last > 0 && 2 * last < batch_size && batch_size + last >= 2 * enough;
-  return samples > batch_size && helps ? (batch_size - last) / 2 : 0;
-}
-
 bool is_finite(const Tensor& flat) { return std::isfinite(sum(flat).item()); }
 
 }  // namespace
 
 nn::Architecture architecture_for(const std::string& name, const Dataset& data,
-                                  nn::ModelOptions options) {
+                                  nn::ModelOptions options, ModelMaker make) {
   if (data.text != nullptr) {
     options.vocabulary = std::ssize(data.text->vocabulary);
     options.next_token = data.text->next_token;
@@ -104,8 +96,8 @@ nn::Architecture architecture_for(const std::string& name, const Dataset& data,
     options.low = data.scaling.shift;
     options.high = data.scaling.shift + 255 * data.scaling.scale;
   }
-  if (!is_regression(data)) return make_model(name, data.sample_shape, data.classes, options);
-  return nn::for_regression(make_model(name, {data.sample_shape[0] - 1}, 1, options),
+  if (!is_regression(data)) return make(name, data.sample_shape, data.classes, options);
+  return nn::for_regression(make(name, {data.sample_shape[0] - 1}, 1, options),
                             1 / data.table->label.scale);
 }
 

@@ -10,15 +10,18 @@
 
 #include <fedengine/datasets/arrays.hpp>
 #include <fedengine/engine/layout.hpp>
+#include <fedengine/federated/api/layer_file.hpp>
 #include <fedengine/federated/metrics.hpp>
 #include <fedengine/nn/models.hpp>
 #include <fedengine/optim/recipe.hpp>
 
 namespace fedengine::federated {
 
+using ModelMaker = decltype(&make_model);
+
 /// The model that `name` stands for (see make_model), sized for this data.
 nn::Architecture architecture_for(const std::string& name, const datasets::Dataset& data,
-                                  nn::ModelOptions options = {});
+                                  nn::ModelOptions options = {}, ModelMaker make = make_model);
 
 struct LearnerSpec {
   std::string model;   ///< As --model takes it: "cnn", "mlp:200:200", or a TOML file of layers.

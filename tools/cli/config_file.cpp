@@ -9,6 +9,7 @@
 #include <fedengine/datasets/input_file.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
+#include <fedengine/federated/api/layer_file.hpp>
 #include <fedengine/tools/cli/config_file.hpp>
 #include <fedengine/tools/cli/parse.hpp>
 
@@ -44,7 +45,7 @@ toml::table parse(const std::filesystem::path& path) {
   if (text.find('\0') != std::string::npos) {
     throw InputError(fmt::format("{} is not UTF-8 text, as TOML must be", path.string()));
   }
-  check_toml_depth(path, text);
+  federated::check_toml_depth(path, text);
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {
@@ -112,12 +113,6 @@ Request read_config_file(const std::filesystem::path& path, bool central) {
     }
   }
   return request;
-}
-
-void check_toml_depth(const std::filesystem::path& source, std::string_view text) {
-  constexpr Index max_points = 4096;
-  if (std::ranges::count(text, '.') <= max_points) return;
-  throw_bad_file(source, fmt::format("it has more than the limit of {} points", max_points));
 }
 
 std::string to_toml(const Plan& plan) {

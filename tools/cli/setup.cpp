@@ -8,9 +8,9 @@
 #include <fedengine/datasets/table_encoding.hpp>
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
+#include <fedengine/federated/api/learner.hpp>
 #include <fedengine/federated/central.hpp>
 #include <fedengine/nn/models.hpp>
-#include <fedengine/nn/regression.hpp>
 #include <fedengine/optim/nbn.hpp>
 #include <fedengine/tools/cli/cluster.hpp>
 #include <fedengine/tools/cli/console.hpp>
@@ -114,25 +114,15 @@ Config as_chosen(Config config, const datasets::Dataset& data) {
 
 nn::Architecture architecture_for(const Config& config, const datasets::Dataset& data) {
   const std::string model = as_chosen(config, data).model;
-  nn::ModelOptions options = config.model_options;
-  if (data.text != nullptr) {
-    options.vocabulary = std::ssize(data.text->vocabulary);
-    options.next_token = data.text->next_token;
-  } else if (data.inputs.dtype() == DType::uint8) {
-    options.low = data.scaling.shift;
-    options.high = data.scaling.shift + 255 * data.scaling.scale;
-  }
-  if (!is_regression(data)) return make_model(model, data.sample_shape, data.classes, options);
-
   const std::string family = model.substr(0, model.find(':'));
   const std::vector<std::string> dense{"mlp", "tanh-mlp", "bmlp", "cascade", "softmax"};
-  if (std::ranges::count(dense, family) == 0 && std::ranges::count(nn::model_names(), family) > 0) {
+  if (is_regression(data) && std::ranges::count(dense, family) == 0 &&
+      std::ranges::count(nn::model_names(), family) > 0) {
     throw InputError(
         fmt::format("model '{}' cannot take --regression; choose from {} (which is then linear)",
                     model, fmt::join(dense, ", ")));
   }
-  return nn::for_regression(make_model(model, {data.table->width()}, 1, options),
-                            1 / data.table->label.scale);
+  return federated::architecture_for(model, data, config.model_options, make_model);
 }
 
 const datasets::Dataset& Setup::dataset(const Config& config) {

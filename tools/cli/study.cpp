@@ -10,6 +10,7 @@
 #include <fedengine/engine/error.hpp>
 #include <fedengine/engine/files.hpp>
 #include <fedengine/engine/names.hpp>
+#include <fedengine/federated/api/layer_file.hpp>
 #include <fedengine/tools/cli/config_file.hpp>
 #include <fedengine/tools/cli/options.hpp>
 #include <fedengine/tools/cli/study.hpp>
@@ -79,7 +80,7 @@ class StudyReader {
   }
 
   toml::table parse() const try {
-    check_toml_depth(path_, study_.text);
+    federated::check_toml_depth(path_, study_.text);
     return toml::parse(study_.text);
   } catch (const toml::parse_error& error) {
     throw InputError(origin(error.source()).append(error.description()));
