@@ -73,7 +73,7 @@ class SpyBackend final : public kernels::HostBackend {
   template <class... Arguments>
   void pass_on() {
     (provide<Arguments>(
-         [this](const auto& call) { launch(call.name, [call] { Device::cpu().run(call); }); }),
+         [this](const auto& call) { pass(call.name, [call] { Device::cpu().run(call); }); }),
      ...);
   }
 
@@ -92,7 +92,7 @@ class SpyBackend final : public kernels::HostBackend {
     std::vector<std::function<void()>> list;
   };
 
-  void launch(std::string_view name, const std::function<void()>& kernel) {
+  void pass(std::string_view name, const std::function<void()>& kernel) {
     launched.push_back(name);
     if (recording_ != nullptr) {
       recording_->list.push_back(kernel);
