@@ -7,6 +7,7 @@
 
 #include <fedengine/engine/safetensors.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/tools/same_results.hpp>
 #include <fedengine/tests/tools/sandbox.hpp>
 #include <fedengine/tools/cli/launch.hpp>
 
@@ -14,18 +15,11 @@ namespace fedengine::tests {
 namespace {
 
 void check_same_run(const Sandbox& box, const std::string& one, const std::string& other) {
-  const auto without_times = [&](const std::string& folder) {
-    auto rows = box.csv(folder + "/metrics.csv");
-    for (Words& row : rows) row.at(7).clear();
-    return rows;
-  };
   INFO(other);
-  CHECK(same_model(box, one, other));
-  CHECK(without_times(one) == without_times(other));
   REQUIRE(box.list(one) == box.list(other));
-  for (const char* name : {"/clients.csv", "/personal.safetensors", "/run.json"}) {
-    if (box.has(one + name)) CHECK((box.read(one + name) == box.read(other + name)));
-  }
+  check_same_results(box, one, other);
+  const std::string details = "/run.json";
+  if (box.has(one + details)) CHECK((box.read(one + details) == box.read(other + details)));
 }
 
 std::size_t times_in(const std::string& text, const std::string& part) {

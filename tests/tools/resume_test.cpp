@@ -10,22 +10,14 @@
 #include <fedengine/engine/random.hpp>
 #include <fedengine/federated/algorithm.hpp>
 #include <fedengine/tests/support/catch.hpp>
+#include <fedengine/tests/tools/same_results.hpp>
 #include <fedengine/tests/tools/sandbox.hpp>
 
 namespace fedengine::tests {
 namespace {
 
 void check_same_run(const Sandbox& box, const std::string& one, const std::string& other) {
-  const auto without_times = [&](const std::string& folder) {
-    auto rows = box.csv(folder + "/metrics.csv");
-    for (Words& row : rows) row.at(7).clear();
-    return rows;
-  };
-  CHECK(same_model(box, one, other));
-  CHECK(without_times(one) == without_times(other));
-  for (const char* name : {"/clients.csv", "/personal.safetensors"}) {
-    if (box.has(one + name)) CHECK((box.read(one + name) == box.read(other + name)));
-  }
+  check_same_results(box, one, other);
   for (const std::string& name : box.list(other)) CHECK_FALSE(name.ends_with(".part"));
 }
 

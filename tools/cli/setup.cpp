@@ -11,7 +11,6 @@
 #include <fedengine/federated/api/learner.hpp>
 #include <fedengine/federated/central.hpp>
 #include <fedengine/nn/models.hpp>
-#include <fedengine/optim/nbn.hpp>
 #include <fedengine/tools/cli/cluster.hpp>
 #include <fedengine/tools/cli/console.hpp>
 #include <fedengine/tools/cli/host.hpp>

@@ -68,7 +68,7 @@ class Session:
                 self.stop.ask()
                 self._answers.put(None)
                 raise
-        # They refer to this session, which would keep its results alive until a collection.
+        # They refer back to self, and that cycle would keep the results until a collection.
         self.goes_on = self.aggregate = None
         return outcome.result()
 
